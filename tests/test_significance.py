@@ -75,7 +75,7 @@ def test_the_diagram_keeps_names_as_text_and_leaves_the_style_alone():
 @pytest.mark.parametrize(
     ("scores", "options", "message"),
     [
-        (SCORES.where(SCORES != 11), {}, "missing, such as that of 'A'"),
+        (SCORES.assign(A=np.nan), {}, "missing, such as that of 'A'"),
         (SCORES[:1], {}, "at least two data sets"),
         (pd.DataFrame(columns=["dataset", "method", "fold"]), {}, "score_table"),
         (SCORES, {"control": "Z"}, "not among"),
