@@ -19,25 +19,30 @@ T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # %% auto #0
-__all__ = ['Array', 'T', 'Function', 'kernel', 'popcount', 'lowest_bit', 'progress']
+__all__ = ['Array', 'T', 'Function', 'kernel', 'instruction', 'popcount', 'lowest_bit', 'progress']
 
 # %% ../nbs/chapters/90_compiled.ipynb #f576c65b
 def kernel(function: Function) -> Function:
     """Compile a function with numba, keeping the machine code on disk where that is possible."""
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    if function.__module__ != "__main__" and not numba.config.DISABLE_JIT:
+    if function.__module__ != "__main__" and compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is
         with suppress(RuntimeError):
             compiled.enable_caching()
     return cast(Function, compiled)
 
 # %% ../nbs/chapters/90_compiled.ipynb #5df13c70
-@intrinsic
+def instruction(generator: Callable[..., Any]) -> Callable[[Any], int]:
+    """Make a function of one word, for use in kernels, from the code that generates its instruction."""
+    return cast(Callable[[Any], int], intrinsic(generator))
+
+
+@instruction
 def popcount(context: Any, word: Any) -> Any:
     """The number of bits set in a 64-bit word."""
     return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-@intrinsic
+@instruction
 def lowest_bit(context: Any, word: Any) -> Any:
     """The position of the lowest bit set in a 64-bit word that is not zero."""
 
