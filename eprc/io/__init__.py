@@ -146,7 +146,7 @@ def _text_source(
     first = next((line for line in lines if line and not line.startswith("%")), "")
     if re.match(r"(?i)@(relation|attribute)\b", first):
         return Source(declared_table(text_lines(data, encoding)), declared=True)
-    if re.match(r'(?i)<[!?a-z].*>|\[?\s*\{\s*"|[\[{]$', first) and "</" not in first[:-1].partition(",")[0]:
+    if re.match(r'(?i)<(!doctype|\?xml|html|table)|\[?\s*\{\s*"|[\[{]$', first):
         raise ReadError("This looks like JSON, HTML or XML. Save the table as CSV, Excel or Parquet.")
     separator = separator or find_separator(islice(text_lines(data, encoding), skip_rows, None))
     grid = delimited_cells(text_lines(data, encoding), separator, skip_rows)

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 TEXT = pd.StringDtype("pyarrow")
 MAX_COLUMNS = 20_000
@@ -56,59 +56,76 @@ def find_separator(lines: Iterable[str]) -> str:
         padded = Counter(line.count(separator) for line in sample)
         return max((n for count, n in (counts | padded).items() if count), default=0)
 
-    best = max("\t;|,", key=agreement)
-    if agreement(best) > len(sample) / 2:
-        return best
-    return (
-        " "
-        if agreement(" ") == len(sample) and sample[0].count(" ") > 1
-        else best
-        if agreement(best) > 1
-        else ","
-    )
+    best = max("\t;,|", key=agreement)
+    if agreement(best) <= len(sample) / 2 < agreement(" ") == len(sample) and sample[0].count(" ") > 1:
+        return " "
+    return best if agreement(best) > min(1, len(sample) / 2) else ","
 
 # %% ../../nbs/chapters/01_cells.ipynb #2ba08201
-def _records(lines: Iterable[str], separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    """Each record's first line number and its fields."""
-    taken: list[str] = []
+def _text_block(rows: list[list[str]]) -> pa.Table:
+    """Rows of any widths as columns of text, in which a field that a row lacks is missing."""
+    width = max(map(len, rows), default=0)
+    if width > MAX_COLUMNS:
+        raise ReadError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    lists = pa.array(rows, pa.list_(pa.large_string()))
+    starts, ends = lists.offsets.to_numpy()[:-1], lists.offsets.to_numpy()[1:]
+    fields = (pa.array(starts + i, mask=starts + i >= ends) for i in range(width or 1))
+    return pa.table({str(i): lists.values.take(field) for i, field in enumerate(fields)})
 
-    def noting() -> Iterator[str]:
-        for line in islice(lines, skip, None):
-            taken.append(line)
+
+def _regular_block(block: list[str], separator: str) -> pa.Table | None:
+    """The cells of some lines, if each is a record of one width and no space leads up to a quote."""
+    text = "".join(block)
+    if separator == " " or ' "' in text:
+        return None
+    try:
+        width = len(next(csv.reader(block[-1:], delimiter=separator, strict=True)))
+        names = [str(i) for i in range(min(width, MAX_COLUMNS))]
+        table = arrow_csv.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow_csv.ReadOptions(column_names=names or ["0"], use_threads=False, block_size=2**30),
+            arrow_csv.ParseOptions(delimiter=separator),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except (csv.Error, ValueError):
+        return None
+    return table if len(table) == len(block) else None
+
+
+def _any_block(
+    block: list[str], rest: Iterator[str], separator: str, first: int
+) -> tuple[pa.Table, list[int]]:
+    """The cells of some lines, and each record's line number. The last record may extend the block."""
+
+    def lines() -> Iterator[str]:
+        yield from block[:size]
+        for line in rest:
+            block.append(line)
             yield line
 
-    number = skip + 1
-    try:
-        for fields in csv.reader(noting(), delimiter=separator, skipinitialspace=True):
-            if len(taken) > 1:
-                list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
-            yield number, fields
-            number += len(taken)
-            taken.clear()
-    except csv.Error as error:
-        raise ReadError(f"Line {number} has a quote that is not closed properly ({error}).") from None
+    size, rows, starts = len(block), [], []
+    spaced = separator == " " or any(' "' in line for line in block)
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=spaced)
+    while (start := reader.line_num) < size:
+        try:
+            rows.append(next(reader))
+            if reader.line_num > start + 1:
+                record = block[start : reader.line_num]
+                list(csv.reader(record, delimiter=separator, skipinitialspace=spaced, strict=True))
+        except csv.Error as error:
+            raise ReadError(
+                f"Line {first + start} has a quote that is not closed properly ({error})."
+            ) from None
+        starts.append(first + start)
+    return _text_block(rows), starts
 
 
-def _grid(records: Iterator[tuple[int, list[str]]], unit: str) -> pd.DataFrame:
-    """Numbered records as a table of text, in which a field that a record lacks is missing."""
-    blocks, numbers = [], []
-    while block := list(islice(records, 4096)):
-        numbers += [number for number, _ in block]
-        width = max(len(fields) for _, fields in block)
-        if width > MAX_COLUMNS:
-            raise ReadError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-        rows = pa.array([fields for _, fields in block], pa.list_(pa.large_string()))
-        starts, ends = rows.offsets.to_numpy()[:-1], rows.offsets.to_numpy()[1:]
-        columns = {
-            str(i): pc.take(rows.values, pa.array(starts + i, mask=starts + i >= ends))
-            for i in range(width or 1)
-        }
-        blocks.append(pa.table(columns))
+def _grid(blocks: list[pa.Table], places: Iterable[int], unit: str) -> pd.DataFrame:
+    """Blocks of cells as one table, indexed by each row's place in the file."""
     if not blocks:
         raise ReadError("The file has no rows.")
-    table = pa.concat_tables(blocks, promote_options="default")
-    frame = table.to_pandas(types_mapper=lambda _: TEXT)
-    return frame.set_axis(pd.Index(np.array(numbers), name=unit))
+    frame = pa.concat_tables(blocks, promote_options="default").to_pandas(types_mapper=lambda _: TEXT)
+    return frame.set_axis(pd.Index(np.fromiter(places, np.int64), name=unit))
 
 # %% ../../nbs/chapters/01_cells.ipynb #84b28f7e
 def text_lines(data: bytes, encoding: str) -> Iterator[str]:
@@ -116,17 +133,27 @@ def text_lines(data: bytes, encoding: str) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(data), encoding)
 
 
-def delimited_cells(lines: Iterable[str], separator: str, skip: int = 0) -> pd.DataFrame:
-    """The cells of delimited text after its first `skip` lines, indexed by line number."""
+def delimited_cells(lines: Iterable[str], separator: str, skip: int = 0, size: int = 8192) -> pd.DataFrame:
+    """The cells of delimited lines after the first `skip`, indexed by line number and read `size` at a time."""
     if len(separator) != 1 or separator in '"\r\n':
         raise ReadError(f"The separator must be one character, such as ';', and not {separator!r}.")
-    return _grid(_records(lines, separator, skip), "line")
+    rest, first = islice(lines, skip, None), skip + 1
+    blocks, numbers = [], []
+    while block := list(islice(rest, size)):
+        table, starts = _regular_block(block, separator), list(range(first, first + len(block)))
+        if table is None:
+            table, starts = _any_block(block, rest, separator, first)
+        blocks.append(table)
+        numbers += starts
+        first += len(block)
+    return _grid(blocks, numbers, "line")
 
 # %% ../../nbs/chapters/01_cells.ipynb #b6810e0a
 def cell_text(value: Any) -> str:
-    """A typed cell as a clean CSV file would spell it."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+    """A typed cell as text. The number 1.125 gets a fourth decimal, so that it cannot be taken for 1,125."""
+    if isinstance(value, float):
+        text = str(int(value) if value.is_integer() else value)
+        return text + "0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
     if isinstance(value, datetime) and value.time() == time.min and value.tzinfo is None:
         return str(value.date())
     return str(value)
@@ -137,7 +164,7 @@ def workbook_cells(data: bytes, sheet: str | None = None, skip: int = 0) -> pd.D
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         if sheet is not None and sheet not in book.sheet_names:
             raise ReadError(f"The workbook has no sheet {sheet!r}, only {book.sheet_names}.")
         sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
@@ -148,4 +175,6 @@ def workbook_cells(data: bytes, sheet: str | None = None, skip: int = 0) -> pd.D
         names = [each.name for each in tables]
         raise ReadError(f"Several sheets hold a table: {names}.", ("sheet", names[0], "or another of them"))
     rows = max(tables or sheets, key=lambda each: each.height).to_python(skip_empty_area=False)
-    return _grid(((n, list(map(cell_text, row))) for n, row in enumerate(rows[skip:], skip + 1)), "row")
+    parts = (rows[start : start + 8192] for start in range(skip, len(rows), 8192))
+    blocks = [_text_block([list(map(cell_text, row)) for row in part]) for part in parts]
+    return _grid(blocks, range(skip + 1, len(rows) + 1), "row")

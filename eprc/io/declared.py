@@ -13,6 +13,7 @@ import arff
 import pandas as pd
 
 from .cells import ReadError
+from .numbers import whole_if_possible
 
 # %% auto #0
 __all__ = ['as_arff', 'declared_table']
@@ -38,8 +39,7 @@ def _declared_column(kind: str | list[str], values: pd.Series[Any]) -> Any:
         return pd.Categorical(values, list(dict.fromkeys(kind)))
     if kind == "STRING":
         return values.infer_objects()
-    numbers = values.astype(float)
-    return numbers.astype("int64") if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
+    return whole_if_possible(values.astype(float).to_numpy())
 
 
 def declared_table(lines: Iterable[str]) -> pd.DataFrame:

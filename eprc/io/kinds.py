@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from .cells import TEXT, ReadError, ReadWarning
 from .dates import looks_like_dates, parse_dates
-from .numbers import Numbers, matching
+from .numbers import PLAIN, Numbers, all_match, matching
 
 # %% auto #0
 __all__ = ['ALWAYS_MISSING', 'NO_VALUE', 'MANY', 'TextColumn', 'infer_kind', 'read_numbers', 'typed_table']
@@ -33,7 +33,7 @@ class TextColumn:
     def __init__(self, cells: pd.Series[Any], missing: Collection[str] = ()) -> None:
         self.name, self.rows = str(cells.name), cells.index
         codes, distinct = pd.factorize(cells)
-        texts = pd.Series(distinct, dtype=TEXT).str.strip()
+        texts = pd.Series(distinct, dtype=TEXT).str.strip("\0").str.strip()
         self.codes, self.texts = _without(codes, texts, texts.isin([*ALWAYS_MISSING, *missing]).to_numpy())
         self.value_codes, self.values = _without(self.codes, self.texts, matching(self.texts, NO_VALUE))
 
@@ -49,7 +49,7 @@ class TextColumn:
     def example(self, chosen: NDArray[np.bool_]) -> str:
         """The first of the chosen values, and where it is."""
         first = int(chosen.argmax())
-        row = self.rows[np.argmax(self.value_codes == first)]
+        row = self.rows[int(np.argmax(self.value_codes == first))]
         return f"{self.values[first]!r} ({self.rows.name or 'row'} {row})"
 
     def spread(self, converted: Any) -> Any:
@@ -80,14 +80,17 @@ def infer_kind(column: TextColumn) -> str:
     values = column.values
     if values.empty:
         return "text" if column.texts.isin(["NA", "None", "none"]).any() else "number"
-    if matching(values, "(?i:true|false)").all():
+    if all_match(values[:20], PLAIN) and column.numbers.plain:
+        return "number"
+    if all_match(values, "(?i:true|false)"):
         return "boolean"
-    if not values.str.contains(r"\d").any():
+    if all_match(values, r"\D*|[A-Za-z]+[-_]?\d+") and not all_match(values, "(?i:[-+]?inf)"):
         return "text"
     if column.share(looks_like_dates(values)) >= 0.8:
         return "date"
-    if matching(values, r"0\d+|0\d[\d ]+|\+\d[\d ]{7,}").any() or matching(values, r"\d{16,}").all():
-        if len(values) > MANY and matching(values, r"\d{1,15}").all():
+    padded = matching(values, r"0\d[\d ]*").any() and not matching(values, r"-?\d+[.,]\d+").any()
+    if padded or matching(values, r"\d{16,}").mean() > 0.5:
+        if padded and len(values) > MANY and column.share(column.numbers.valid) >= 0.8:
             message = f"Column {column.name!r} is read as codes, not numbers: some start with a zero."
             warnings.warn(message, ReadWarning, stacklevel=2)
         return "text"
@@ -118,7 +121,7 @@ def read_numbers(
         raise ReadError(f"Column {column.name!r} mixes decimal marks: it has {point} and {comma}.")
     if not marks:
         pointed, with_comma = (numbers.bare.str.contains(sign, regex=False).to_numpy(bool) for sign in ".,")
-        if not with_comma.any() and (not pointed.any() or not separator):  # a workbook's numbers use a point
+        if not (with_comma | pointed).any():
             marks = {"."}
         else:
             marks = (
@@ -171,7 +174,7 @@ def typed_table(
     day_first: bool | None = None,
     separator: str = ",",
 ) -> pd.DataFrame:
-    """A table of cells with each column converted to its kind. A workbook's `separator` is empty."""
+    """A table of cells with each column converted to its kind."""
     kinds = kinds or {}
     columns = {name: TextColumn(cells[name], missing) for name in cells}
     chosen = {name: kinds.get(column.name) or infer_kind(column) for name, column in columns.items()}

@@ -88,10 +88,10 @@ def ends_with_totals(body: pd.DataFrame) -> bool:
     sums = (_sums_up(body[name]) for name in last.index[numeric][:8])
     if not labels:
         return sum(sums) > min(numeric.sum(), 8) / 2
-    if any(sums):
-        return True
     if (last[~numeric] != "").sum() > len(labels):  # other text: a record, such as a payment to Total
         return False
+    if any(sums):
+        return True
     raise ReadError(
         f"The last row ({_place(body, -1)}) says {last[labels[0]]!r}, but does not hold the column sums.",
         ("skip_footer", 1, "to leave it out"),
@@ -165,7 +165,9 @@ def find_table(
         names, body = grid.iloc[titles], grid[titles + 1 :]
         again = body[body.iloc[:, 0].fillna("") == names.fillna("").iloc[0]].fillna("")
         repeats = again.index[(again == names.fillna("")).all(axis="columns")]
-        body = body.drop(index=repeats) if len(repeats) else body
+        if len(repeats):
+            _note(f"Left out the repeats of the header, from {grid.index.name} {repeats[0]} on.")
+            body = body.drop(index=repeats)
     body = _without_footer(body, skip_footer)
     _check_widths(body, names)
     return _named(body, names)

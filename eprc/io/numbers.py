@@ -20,8 +20,19 @@ def matching(texts: pd.Series[Any], pattern: str) -> NDArray[np.bool_]:
     """Which of the texts match a regular expression from end to end."""
     return texts.str.fullmatch(f"(?:{pattern})", na=False).to_numpy(bool)
 
+
+def all_match(texts: pd.Series[Any], pattern: str) -> bool:
+    """Whether every text matches. The first few usually show that not all do."""
+    return bool(matching(texts[:20], pattern).all() and matching(texts[20:], pattern).all())
+
+
+def whole_if_possible(numbers: NDArray[np.float64]) -> NDArray[Any]:
+    """Floats as integers if all are whole, so that a row counter written as 1.0, 2.0 is still seen as one."""
+    whole = ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all()
+    return numbers.astype(np.int64) if whole else numbers
+
 # %% auto #0
-__all__ = ['GRAMMARS', 'PLAIN', 'matching', 'Numbers']
+__all__ = ['GRAMMARS', 'PLAIN', 'matching', 'all_match', 'whole_if_possible', 'Numbers']
 
 # %% ../../nbs/chapters/02_numbers.ipynb #c4a915cd
 def _grammar(decimal: str, group: str) -> str:
@@ -31,7 +42,7 @@ def _grammar(decimal: str, group: str) -> str:
 
 
 GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-PLAIN = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
+PLAIN = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?"
 
 # %% ../../nbs/chapters/02_numbers.ipynb #f62a5e25
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
@@ -59,13 +70,16 @@ class Numbers:
     bare: pd.Series[Any]
     units: tuple[str, ...]
     accepted: dict[str, NDArray[np.bool_]]
+    plain: bool = False
 
     @classmethod
     def from_texts(cls, texts: pd.Series[Any]) -> Numbers:
         """Try both grammars on every text."""
-        bare, units = (texts, texts[:0]) if matching(texts, PLAIN).all() else _undress(texts)
+        if all_match(texts, PLAIN):
+            return cls(texts, (), {".": np.ones(len(texts), bool), ",": matching(texts, GRAMMARS[","])}, True)
+        bare, units = _undress(texts)
         accepted = {mark: matching(bare, grammar) for mark, grammar in GRAMMARS.items()}
-        used = units[accepted["."] | accepted[","]].unique() if len(units) else []
+        used = units[accepted["."] | accepted[","]].unique()
         return cls(bare, tuple(sorted(set(used) - {""})), accepted)
 
     @property
@@ -84,8 +98,9 @@ class Numbers:
     def values(self, mark: str) -> NDArray[Any]:
         """The numbers under one grammar, which must accept them all; integers if none has a fraction."""
         digits = self.bare
-        if mark == "," or not matching(digits, PLAIN).all():
+        if mark == "," or not self.plain:
             digits = digits.str.replace(f"[{',' if mark == '.' else '.'} '’]|^[+]", "", regex=True)
             digits = digits.str.replace(",", ".")
-        whole = matching(digits, r"-?\d{1,18}").all()
-        return np.asarray(pa.array(digits).cast(pa.int64() if whole else pa.float64()))
+        if all_match(digits, r"-?\d{1,18}"):
+            return np.asarray(pa.array(digits).cast(pa.int64()))
+        return whole_if_possible(np.asarray(pa.array(digits).cast(pa.float64())))
