@@ -164,10 +164,11 @@ def workbook_cells(data: bytes, sheet: str | None = None, skip: int = 0) -> pd.D
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if sheet is not None and sheet not in book.sheet_names:
             raise ReadError(f"The workbook has no sheet {sheet!r}, only {book.sheet_names}.")
-        sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
+        names = [sheet] if sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise ReadError(f"This is not a workbook that can be read ({error}).") from None
     tables = [each for each in sheets if each.height > 1 and each.width > 1]

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import arff
+import numpy as np
 import pandas as pd
 
 from .cells import ReadError
@@ -39,7 +40,7 @@ def _declared_column(kind: str | list[str], values: pd.Series[Any]) -> Any:
         return pd.Categorical(values, list(dict.fromkeys(kind)))
     if kind == "STRING":
         return values.infer_objects()
-    return whole_if_possible(values.astype(float).to_numpy())
+    return whole_if_possible(np.asarray(values.astype(float), np.float64))
 
 
 def declared_table(lines: Iterable[str]) -> pd.DataFrame:
