@@ -30,6 +30,14 @@ _TOKEN = re.compile(
 _SYNONYMS = {"==": "=", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">=", "[": "{", "]": "}", "(": "{", ")": "}"}
 
 
+def _unquote(token: str) -> str:
+    """The text within quotes: JSON's rules for double quotes, and SQL's for single ones."""
+    try:
+        return json.loads(token, strict=False) if token[0] == '"' else token[1:-1].replace("''", "'")
+    except ValueError:
+        raise ValueError(f"Cannot read {token}: within double quotes, write a backslash twice.") from None
+
+
 def tokens(text: str) -> Iterator[tuple[str, Category]]:
     """The tokens of a pattern's text, each with its kind: a name, a value, a sign or a stray character."""
     for match in _TOKEN.finditer(text):
@@ -39,7 +47,7 @@ def tokens(text: str) -> Iterator[tuple[str, Category]]:
         elif kind == "text":
             yield (
                 "value",
-                json.loads(token, strict=False) if token[0] == '"' else token[1:-1].replace("''", "'"),
+                _unquote(token),
             )
         elif kind == "number":
             yield "value", int(token) if token.lstrip("+-").isdigit() else float(token)

@@ -69,7 +69,7 @@ class Schema:
             raise ValueError(f"There is no column {name!r}.{suggestion(name, self.positions)}")
         return self.columns[self.positions[name]]
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Any, reader: str = "the model") -> Rows:
         """Find this schema's columns in a DataFrame, an array, or rows found before."""
         if isinstance(X, Rows):
             return X if X.schema is self or X.schema == self else Rows(self, X.source, len(X))
@@ -77,7 +77,7 @@ class Schema:
         if names is None or not (self.named or set(self.positions) <= set(names)):
             if len(values) != len(self.columns):
                 raise ValueError(
-                    f"X has {len(values)} features, but the model is expecting {len(self.columns)} features as input."
+                    f"X has {len(values)} features, but {reader} is expecting {len(self.columns)} features as input."
                 )
             names = list(self.positions)
         source = dict(zip(names, values, strict=True))
@@ -135,7 +135,9 @@ def encode_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     if len({isinstance(label, str) for label in labels}) > 1:
         raise ValueError(f"The labels mix text and numbers: {str(labels[:5])[1:-1]}.")
     classes = np.array(labels, dtype=object if labels and isinstance(labels[0], str) else None)
-    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and not all(map(float.is_integer, labels))):
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported: the labels are complex numbers.")
+    if classes.dtype.kind == "f" and not all(map(float.is_integer, labels)):
         raise ValueError("Unknown label type: continuous. The labels must be classes, not measurements.")
     order = np.argsort(classes)
     return classes[order], np.argsort(order).astype(np.int32)[codes]

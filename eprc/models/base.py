@@ -23,7 +23,7 @@ from ..conditions import Pattern
 from ..editing import edit_patterns, listed
 from ..leaks import SUSPICIOUS, accuracy_alone
 from ..patterns import PatternSet
-from ..table import Table
+from ..table import Rows, Table
 
 # %% auto #0
 __all__ = ['decision', 'PatternModel']
@@ -126,6 +126,11 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         if table.schema.named:
             self.feature_names_in_ = np.array(list(table.schema.positions), object)
 
+    def _rows(self, X: Any) -> Rows:
+        """Find the training columns in X, once the model is fitted."""
+        check_is_fitted(self, "patterns_")
+        return self.patterns_.schema.rows(X, type(self).__name__)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the patterns.
 
@@ -146,18 +151,18 @@ class PatternModel(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The predicted label of each row."""
-        check_is_fitted(self, "patterns_")
-        return scores.predict(self.patterns_, X)
+        rows = self._rows(X)
+        return scores.predict(self.patterns_, rows)
 
     def decision_function(self, X: Any) -> Array:
         """Scores as scikit-learn has them: positive favours `classes_[1]`, or one column for each of many classes."""
-        check_is_fitted(self, "patterns_")
-        return decision(self.patterns_, X)
+        rows = self._rows(X)
+        return decision(self.patterns_, rows)
 
     def rare_score(self, X: Any) -> Array:
         """How far the rare class leads on each row. A row is flagged exactly when this is above zero."""
-        check_is_fitted(self, "patterns_")
-        return scores.rare_score(self.patterns_, X)
+        rows = self._rows(X)
+        return scores.rare_score(self.patterns_, rows)
 
     @property
     def columns_(self) -> pd.DataFrame:

@@ -1,0 +1,102 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from oracles import matches, random_table
+
+from eprc import ForestMiner, Table
+from eprc.binning import bin_table
+from eprc.mining.trees import IS_LEAF, PARENT, grow_trees
+
+
+def hellinger(branches, y, weights):
+    def distance(own):
+        shares = np.array(
+            [[weights @ (rows & side) / (weights @ side) for side in (own, ~own)] for rows in branches]
+        )
+        return np.sqrt((np.diff(np.sqrt(shares)) ** 2).sum())
+
+    node = np.any(branches, axis=0)
+    y, weights, branches = y[node], weights[node], [rows[node] for rows in branches]
+    return max(distance(y == label) for label in np.unique(y))
+
+
+def every_split(X, rows, weights):
+    """Each way to split some rows, as the masks of its branches, from the table's own values."""
+    for name, column in X.items():
+        known, lacking = rows & column.notna().to_numpy(), rows & column.isna().to_numpy()
+        values = column[known].drop_duplicates().sort_values().tolist()
+        lefts = [known]
+        if name in ("amount", "visits", "size"):
+            lefts += [known & (column <= low).to_numpy() for low, _ in pairwise(values)]
+        elif len(values) == 2 or len(values) < weights @ known:
+            lefts += [known & (column == value).fillna(False).to_numpy(bool) for value in values]
+        for left in lefts:
+            yield [branch for branch in (left, known & ~left, lacking) if branch.any()]
+
+
+def best_trees(X, y, weights, rows, leaves):
+    """Whether these leaves come from splitting the rows by a best split every time. Ties allow several trees."""
+    splits = list(every_split(X, rows, weights)) if len(set(y[rows])) > 1 and weights @ rows > 2 else []
+    merits = [hellinger(split, y, weights) for split in splits]
+    if max(merits, default=0) < 1e-6:
+        return rows.tobytes() in leaves
+    best = (split for split, merit in zip(splits, merits, strict=True) if merit > max(merits) - 1e-9)
+    return any(all(best_trees(X, y, weights, branch, leaves) for branch in split) for split in best)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tree_on_all_columns_equals_brute_force(seed):
+    X, y = random_table(seed, 260 if seed == 0 else 50, n_classes=2 + seed % 2)
+    weights = np.random.default_rng(seed).integers(1, 4 if seed > 5 else 2, len(y))
+    patterns = ForestMiner(n_trees=1, max_features=5, random_state=seed)(Table.from_data(X, y, weights))
+    covers = matches(patterns, X).T
+    assert (covers.sum(axis=0) == 1).all()
+    assert best_trees(X, y, weights, np.ones(len(y), bool), {cover.tobytes() for cover in covers})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_forest_has_true_counts_relative_labels_and_no_repeats(seed):
+    X, y = random_table(seed, 80, n_classes=2 + seed % 2)
+    table = Table.from_data(X, y)
+    patterns = ForestMiner(n_trees=30, max_depth=4, random_state=seed)(table)
+    counts = np.array([matches(patterns, X)[y == label].sum(axis=0) for label in table.classes]).T
+    assert (patterns.counts == counts).all() and patterns.lengths.max() <= 4
+    assert np.allclose(patterns.weights, (counts / table.counts).max(axis=1))
+    assert len(set(patterns)) == len(patterns) > 30
+
+
+def test_batches_and_threads_change_nothing():
+    table = Table.from_data(*random_table(0, 400))
+    one, three = (ForestMiner(random_state=0, n_jobs=n_jobs)(table).to_frame() for n_jobs in (1, 3))
+    assert one.equals(three)
+
+
+def test_information_gain_agrees_with_scikit_learn():
+    from sklearn.tree import DecisionTreeClassifier
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 4))
+    y = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(size=200) > 1
+    trees = grow_trees(bin_table(Table.from_data(X, y)), np.array([0]), 4, max_depth=3, hellinger=False)
+    rival = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0).fit(X, y).tree_
+    assert sorted(trees.counts.sum(axis=1)) == sorted(rival.n_node_samples)
+    assert trees.counts[trees.nodes[:, IS_LEAF] == 1].sum() == 200 and (trees.nodes[:, PARENT] < 0).sum() == 1
+
+
+def test_mean_accuracy_on_the_shared_folds(data_folder):
+    from sklearn.metrics import balanced_accuracy_score
+
+    from eprc import ByClass, PBC4cipVote, datasets, scores
+
+    figures = []
+    for name in datasets.KEEL_SETS:
+        (X, y), folds = datasets.load(name), datasets.load_folds(name)
+        for fold in range(5):
+            table, held = Table.from_data(X[folds != fold], y[folds != fold]), folds == fold
+            mined = ForestMiner(random_state=0)(table)
+            voted = (PBC4cipVote()(kept, table) for kept in (mined, ByClass(0.10)(mined, table)))
+            figures.append(
+                [balanced_accuracy_score(y[held], scores.predict(kept, X[held])) for kept in voted]
+            )
+    assert (np.mean(figures, axis=0) >= [0.872, 0.868]).all()

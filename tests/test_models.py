@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from oracles import random_table
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import eprc
+
+pytestmark = pytest.mark.filterwarnings("ignore:No pattern was found", "ignore:Class .* has only")
+
+MODELS = [
+    eprc.CEPClassifier(),
+    eprc.CAEPClassifier(),
+    eprc.EPRCClassifier(n_splits=1, random_state=0),
+    eprc.PBC4cipClassifier(n_trees=20, selection=eprc.ByClass(0.5), random_state=0),
+    eprc.PatternClassifier(
+        eprc.ForestMiner(10, random_state=0), [eprc.Generate(), eprc.Covering()], eprc.CAEPVote()
+    ),
+]
+every_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+
+
+@parametrize_with_checks(MODELS)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_grid_search_reaches_into_the_selection_inside_a_pipeline():
+    X, y = random_table(0, 150)
+    pipeline = make_pipeline(
+        FunctionTransformer(), eprc.PBC4cipClassifier(20, eprc.ByClass(), random_state=0)
+    )
+    grid = {"pbc4cipclassifier__selection__majority": [0.0, 1.0]}
+    search = GridSearchCV(pipeline, grid, scoring="balanced_accuracy", cv=3, error_score="raise").fit(X, y)
+    assert search.best_estimator_[-1].selection == eprc.ByClass(1.0) and search.best_score_ > 0.6
+
+
+@pytest.mark.parametrize(
+    "miner", [eprc.EmergingMiner(), eprc.ForestMiner(10, random_state=0)], ids=["emerging", "forest"]
+)
+@pytest.mark.parametrize("vote", [eprc.SupportVote(), eprc.CAEPVote(), eprc.PBC4cipVote()], ids=str)
+def test_any_miner_step_and_vote_combine(miner, vote):
+    X, y = random_table(1, 150, n_classes=3)
+    steps = [
+        eprc.Generate(),
+        eprc.Prune(),
+        eprc.Boost(),
+        eprc.ByClass(0.5),
+        eprc.BestK(0.9),
+        eprc.BestK(0.5, per_row=True),
+    ]
+    for step in [
+        *steps,
+        eprc.BestPattern(),
+        eprc.Covering(),
+        eprc.Closed(),
+        eprc.Maximal(),
+        eprc.ByImbalance(),
+    ]:
+        assert eprc.PatternClassifier(miner, [step], vote).fit(X, y).score(X, y) > 0.5
+        emptied = eprc.PatternClassifier(miner, [lambda patterns, table: patterns[:0], step], vote).fit(X, y)
+        assert set(emptied.predict(X)) == {0}
+
+
+def test_a_boost_survives_the_votes_that_normalise():
+    X, y = random_table(0, 150)
+    for vote in (eprc.CAEPVote(), eprc.PBC4cipVote()):
+        plain, boosted = (
+            eprc.PatternClassifier(None, steps, vote).fit(X, y).patterns_ for steps in ([], [eprc.Boost(3)])
+        )
+        assert np.allclose(boosted.weights, plain.weights * np.where(plain.is_rare, 3, 1))
+
+
+@every_model
+def test_an_edit_that_changes_nothing_keeps_every_score(model):
+    X, y = random_table(0, 150)
+    assert np.allclose(model.fit(X, y).edit(X, y).rare_score(X), model.rare_score(X))
+
+
+@every_model
+def test_an_edit_adds_drops_bans_and_recounts(model):
+    X, y = random_table(0, 150)
+    before = model.fit(X, y).patterns_
+    victim = next(pattern for pattern in before if "shop" not in str(pattern))
+    edited = model.edit(X[:100], y[:100], add="amount > 0.123", drop=str(victim), ban="shop")
+    written = eprc.parse_pattern("amount > 0.123")
+    assert set(edited.patterns_) == {pattern for pattern in before if "shop" not in str(pattern)} - {
+        victim
+    } | {written}
+    assert (edited.patterns_.counts.sum(axis=1) == edited.patterns_.matches(X[:100]).sum(axis=0)).all()
+    assert model.patterns_ is before and model.ban is None
+    assert edited.predict(X.drop(columns="shop")).shape == (150,)
+    refitted = edited.fit(X, y).patterns_
+    assert written in set(refitted) and not refitted.to_frame().pattern.str.contains("shop").any()
+
+
+def test_a_leaking_column_is_pointed_out():
+    X, y = random_table(0, 150)
+    columns = eprc.CEPClassifier().fit(X.assign(refund=np.where(y, "yes", "no")), y).columns_
+    assert columns.index[columns.suspicious].tolist() == ["refund"]
+
+
+def test_short_work_is_quiet(capsys):
+    X, y = random_table(0, 150)
+    for model in MODELS:
+        model.fit(X, y)  # the first call may have to compile
+        capsys.readouterr()
+        model.fit(X, y).predict(X)
+        assert capsys.readouterr() == ("", "")
