@@ -227,6 +227,13 @@ def test_a_column_is_read_as_it_was_before(column):
     assert column(["10", "20"], text=["X"]).dtype == "category"
 
 
+def test_missing_words_and_the_decimal_mark_are_remembered(read):
+    march = read("x;k\n1,5;a\n-999;b\n", missing=["-999"])
+    april = read("x\tk\n1.250\ta\n-999\tb\n", like=march)
+    assert april.x.fillna(0).tolist() == [1250, 0]
+    assert read("x,k\n1.250,a\n-999.0,b\n", like=march).x.fillna(0).tolist() == [1.25, 0]
+
+
 def test_workbooks(tmp_path):
     file = tmp_path / "book.xlsx"
     with pd.ExcelWriter(file) as book:

@@ -30,13 +30,13 @@ from eprc.io.cells import (
     workbook_cells,
 )
 from .declared import declared_table
-from .kinds import MANY, typed_table
+from .kinds import MANY, Notation, typed_table
 from .layout import find_table
 
 _all_ = ["ReadError", "ReadWarning"]
 
 # %% auto #0
-__all__ = ['find_column', 'Source', 'open_table', 'kinds_of', 'read_table', 'named_kinds', 'ReadError', 'ReadWarning']
+__all__ = ['find_column', 'Source', 'open_table', 'remembered', 'read_table', 'ReadError', 'ReadWarning']
 
 # %% ../../nbs/chapters/07_reading.ipynb #bf3a1ad9
 def find_column(name: str, names: Iterable[str]) -> str:
@@ -67,21 +67,23 @@ class Source:
 
     def table(
         self,
-        kinds: Mapping[str, str],
+        like: Any = None,
+        text: Collection[str] = (),
+        numbers: Collection[str] = (),
         missing: Collection[str] = (),
         decimal: str | None = None,
         day_first: bool | None = None,
     ) -> pd.DataFrame:
-        """The table with each column in its kind: the one that `kinds` names, or else the inferred one."""
+        """The table with each column in its kind. The options are those of `read_table`."""
         if decimal not in (None, ".", ","):
             raise ReadError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-        if not self.declared:
-            return typed_table(self.cells, kinds, missing, decimal, day_first, self.separator)
-        loose = [name for name in self.cells if _is_loose(self.cells[name], kinds.get(str(name)), missing)]
-        texts = pd.DataFrame({name: _as_text(self.cells[name]) for name in loose}, self.cells.index)
-        codes = {str(name): "text" for name in loose if _holds_codes(self.cells[name])}
-        typed = typed_table(texts, codes | dict(kinds), missing, decimal, day_first, self.separator)
-        return pd.DataFrame({name: (typed if name in typed else self.cells)[name] for name in self.cells})
+        kinds, earlier = remembered(like)
+        for kind, names in (("text", text), ("number", numbers)):
+            kinds |= {find_column(name, self.cells.columns): kind for name in _listed(names)}
+        missing = list(dict.fromkeys([*earlier.get("missing", ()), *_listed(missing)]))
+        marks = {str(earlier.get("decimal"))} & ({"."} if self.separator == "," else {".", ","})
+        notation = Notation(missing, decimal, day_first, self.separator, frozenset(marks))
+        return (_declared_kinds if self.declared else typed_table)(self.cells, kinds, notation)
 
 # %% ../../nbs/chapters/07_reading.ipynb #4b5bfb72
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -108,6 +110,22 @@ def _holds_codes(values: pd.Series[Any]) -> bool:
     if infer_dtype(values, skipna=True) != "string" or values.nunique() > MANY:
         return False
     return bool(values.dropna().str.fullmatch(r"\d+").any())
+
+
+def _declared_kinds(cells: pd.DataFrame, kinds: Mapping[str, str], notation: Notation) -> pd.DataFrame:
+    """A table with declared types, in which the columns that need it are read from their text."""
+    loose = [str(name) for name in cells if _is_loose(cells[name], kinds.get(str(name)), notation.missing)]
+    texts = pd.DataFrame({name: _as_text(cells[name]) for name in loose}, cells.index)
+    codes = [name for name in loose if cells[name].dtype == "category" or _holds_codes(cells[name])]
+    typed = typed_table(texts, dict.fromkeys(codes, "text") | dict(kinds), notation)
+    table = pd.DataFrame({name: (typed if name in typed else cells)[name] for name in cells})
+    table.attrs = typed.attrs
+    return table
+
+
+def _listed(words: Collection[str]) -> list[str]:
+    """Some words as a list, even when one was given alone."""
+    return [words] if isinstance(words, str) else [str(word) for word in words]
 
 
 def _parquet_table(data: bytes) -> pd.DataFrame:
@@ -187,16 +205,21 @@ def open_table(
         raise ReadError(f"The file is not {encoding} text throughout.", fix) from None
 
 # %% ../../nbs/chapters/07_reading.ipynb #8f252bb6
-def kinds_of(like: Any) -> dict[str, str]:
-    """The kind of each column that a fitted model reads, or of each column of a DataFrame."""
+def remembered(like: Any) -> tuple[dict[str, str], dict[str, Any]]:
+    """Each column's kind, and the missing words and decimal mark, of a fitted model or a DataFrame."""
+    if like is None:
+        return {}, {}
     if isinstance(like, pd.DataFrame):
         by_dtype = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "date"}
-        return {str(name): by_dtype.get(dtype.kind, "text") for name, dtype in like.dtypes.items()}
+        kinds = {str(name): by_dtype.get(dtype.kind, "text") for name, dtype in like.dtypes.items()}
+        return kinds, like.attrs.get("reading", {})
+    if not hasattr(like, "patterns_"):
+        raise TypeError(f"like must be a fitted eprc model or a DataFrame, not {type(like).__name__}.")
     by_kind = {"numeric": "number", "boolean": "boolean"}
-    columns = like.patterns_.schema.columns
-    return {column.name: by_kind.get(column.kind, "text") for column in columns if not column.left_out}
+    used = [column for column in like.patterns_.schema.columns if not column.left_out]
+    return {column.name: by_kind.get(column.kind, "text") for column in used}, getattr(like, "reading_", {})
 
-
+# %% ../../nbs/chapters/07_reading.ipynb #b3304d7e
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -222,7 +245,7 @@ def read_table(
     path : str or path
         A local file, which may be compressed as ``.gz``.
     like : fitted model or DataFrame, optional
-        Read each column as the kind that it had there.
+        Read each column as the kind that it had there, with the same missing words and decimal mark.
     text, numbers : list of str, optional
         Columns to read as categories, or as numbers, whatever they look like.
     missing : list of str, optional
@@ -268,16 +291,4 @@ def read_table(
         skip_rows=skip_rows,
         skip_footer=skip_footer,
     )
-    kinds = {} if like is None else kinds_of(like)
-    kinds |= named_kinds(source.cells.columns, text=text, number=numbers)
-    return source.table(kinds, _listed(missing), decimal, day_first)
-
-# %% ../../nbs/chapters/07_reading.ipynb #b3304d7e
-def _listed(words: Collection[str]) -> list[str]:
-    """Some words as a list, even when one was given alone."""
-    return [words] if isinstance(words, str) else [str(word) for word in words]
-
-
-def named_kinds(columns: Iterable[str], **names: Collection[str]) -> dict[str, str]:
-    """Each named column's kind, from lists of names by kind."""
-    return {find_column(name, columns): kind for kind, listed in names.items() for name in _listed(listed)}
+    return source.table(like, text, numbers, missing, decimal, day_first)

@@ -5,8 +5,10 @@
 # %% ../../nbs/chapters/05_kinds.ipynb #e688dd93
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +21,7 @@ from .dates import looks_like_dates, parse_dates
 from .numbers import PLAIN, Numbers, all_match, matching
 
 # %% auto #0
-__all__ = ['ALWAYS_MISSING', 'NO_VALUE', 'MANY', 'TextColumn', 'infer_kind', 'read_numbers', 'typed_table']
+__all__ = ['ALWAYS_MISSING', 'NO_VALUE', 'MANY', 'TextColumn', 'infer_kind', 'Notation', 'decimal_mark', 'typed_table']
 
 # %% ../../nbs/chapters/05_kinds.ipynb #99eadf0f
 ALWAYS_MISSING = ("", "?", "NULL", "\\N", "#N/A", "<null>")
@@ -103,44 +105,52 @@ def infer_kind(column: TextColumn) -> str:
     return "number" if meant else "text"
 
 # %% ../../nbs/chapters/05_kinds.ipynb #cebbb77c
-def read_numbers(
-    column: TextColumn, decimal: str | None, usual: set[str], separator: str, inferred: bool
-) -> Any:
-    """A column as numbers. `usual` holds the decimal marks that the file's columns prove."""
+@dataclass(frozen=True)
+class Notation:
+    """What is known of how a file writes its values. `likely_marks` are the decimal marks it has shown."""
+
+    missing: Collection[str] = ()
+    decimal: str | None = None
+    day_first: bool | None = None
+    separator: str = ","
+    likely_marks: frozenset[str] = frozenset()
+
+
+def decimal_mark(column: TextColumn, notation: Notation) -> str:
+    """The decimal mark of a column of numbers."""
+    numbers = column.numbers
+    if len(marks := numbers.proven_marks) > 1:
+        point, comma = (column.example(~numbers.accepted[other]) for other in ",.")
+        raise ReadError(f"Column {column.name!r} mixes decimal marks: it has {point} and {comma}.")
+    if marks or notation.decimal or len(notation.likely_marks) == 1:
+        return min(marks or notation.decimal or notation.likely_marks)
+    doubtful = matching(
+        numbers.bare, ".*[.,].*" if notation.likely_marks or notation.separator == ";" else ".*,.*"
+    )
+    if doubtful.any():
+        raise ReadError(
+            f"Column {column.name!r} has {column.example(doubtful)}, which has two readings.",
+            ("decimal", ".", "if the decimal mark is a point"),
+            ("decimal", ",", "if it is a comma"),
+        )
+    return "."
+
+# %% ../../nbs/chapters/05_kinds.ipynb #975d6405
+def _read_numbers(column: TextColumn, notation: Notation, inferred: bool) -> Any:
+    """A column as numbers. A number that means missing does so however it is spelt."""
     numbers = column.numbers
     if not numbers.valid.all():
         raise column.stray(~numbers.valid, "numbers", inferred)
     if len(numbers.units) > 1:
-        problem = (
-            f"Column {column.name!r} mixes the units {' and '.join(numbers.units[:3])}; convert it to one."
-        )
-        raise ReadError(problem)
-    marks = numbers.proven_marks
-    if len(marks) > 1:
-        point, comma = (column.example(~numbers.accepted[other]) for other in ",.")
-        raise ReadError(f"Column {column.name!r} mixes decimal marks: it has {point} and {comma}.")
-    if not marks:
-        pointed, with_comma = (numbers.bare.str.contains(sign, regex=False).to_numpy(bool) for sign in ".,")
-        if not (with_comma | pointed).any():
-            marks = {"."}
-        else:
-            marks = (
-                {decimal}
-                if decimal
-                else usual or ({"."} if separator != ";" and not with_comma.any() else set())
-            )
-        if len(marks) != 1:
-            raise ReadError(
-                f"Column {column.name!r} has {column.example(pointed | with_comma)}, which has two readings.",
-                ("decimal", ".", "if the decimal mark is a point"),
-                ("decimal", ",", "if it is a comma"),
-            )
+        raise ReadError(f"Column {column.name!r} mixes the units {numbers.units[:3]}; convert it to one.")
+    values = numbers.values(decimal_mark(column, notation))
     if numbers.units:
         message = f"Column {column.name!r} is read as numbers, without the {numbers.units[0]!r} beside them."
         warnings.warn(message, ReadWarning, stacklevel=2)
-    return column.spread(numbers.values(*marks))
+    absent = np.isin(values, [float(word) for word in notation.missing if re.fullmatch(PLAIN, word)])
+    return column.spread(np.where(absent, np.nan, values) if absent.any() else values)
 
-# %% ../../nbs/chapters/05_kinds.ipynb #975d6405
+
 def _read_truth(column: TextColumn) -> Any:
     """A column as truth values, which are nullable only if some are missing."""
     true, false = matching(column.values, "(?i:true)|1"), matching(column.values, "(?i:false)|0")
@@ -167,29 +177,24 @@ def _read_dates(column: TextColumn, day_first: bool | None) -> Any:
 
 # %% ../../nbs/chapters/05_kinds.ipynb #ebacd5e3
 def typed_table(
-    cells: pd.DataFrame,
-    kinds: Mapping[str, str] | None = None,
-    missing: Collection[str] = (),
-    decimal: str | None = None,
-    day_first: bool | None = None,
-    separator: str = ",",
+    cells: pd.DataFrame, kinds: Mapping[str, str] | None = None, notation: Notation | None = None
 ) -> pd.DataFrame:
     """A table of cells with each column converted to its kind."""
-    kinds = kinds or {}
-    columns = {name: TextColumn(cells[name], missing) for name in cells}
+    kinds, given = kinds or {}, notation or Notation()
+    columns = {name: TextColumn(cells[name], given.missing) for name in cells}
     chosen = {name: kinds.get(column.name) or infer_kind(column) for name, column in columns.items()}
-    usual = {
-        mark for name in cells if chosen[name] == "number" for mark in columns[name].numbers.proven_marks
-    }
+    proven = [columns[name].numbers.proven_marks for name in cells if chosen[name] == "number"]
+    known = replace(given, likely_marks=frozenset().union(*proven) or given.likely_marks)
 
     def read(column: TextColumn, kind: str) -> Any:
         inferred = column.name not in kinds
         if kind == "number":
-            return read_numbers(column, decimal, usual, separator, inferred)
+            return _read_numbers(column, known, inferred)
         if kind == "date":
-            return _read_dates(column, day_first)
+            return _read_dates(column, known.day_first)
         return _read_truth(column) if kind == "boolean" else _read_text(column, as_category=not inferred)
 
-    return pd.DataFrame(
-        {name: read(columns.pop(name), chosen[name]) for name in cells}, pd.RangeIndex(len(cells))
-    )
+    table = pd.DataFrame({name: read(columns.pop(name), chosen[name]) for name in cells}, range(len(cells)))
+    mark = known.decimal or (min(known.likely_marks) if len(known.likely_marks) == 1 else None)
+    table.attrs["reading"] = {"missing": list(known.missing), "decimal": mark}
+    return table
