@@ -32,7 +32,7 @@ class EmergingMiner:
         The greatest share of the other rows that it may match. 0 gives jumping patterns.
     min_growth : float, default=None
         If given, this least growth rate takes the place of `max_background`.
-    max_length : int, default=3
+    max_length : int, default=4
         The most items in a pattern, up to 10.
     minimal : bool, default=True
         Keep only the patterns of which no part is an emerging pattern.
@@ -46,7 +46,7 @@ class EmergingMiner:
     min_support: float = 0.01
     max_background: float = 0.01
     min_growth: float | None = None
-    max_length: int = 3
+    max_length: int = 4
     minimal: bool = True
     min_columns: int = 8
     max_patterns: int = 1_000_000

@@ -32,7 +32,7 @@ class EPRCClassifier(VotingModel):
         The least share of its own class that a mined pattern must match.
     max_background : float, default=0.01
         The greatest share of the other rows that it may match.
-    max_length : int, default=3
+    max_length : int, default=4
         The most conditions in a pattern.
     generation : {"inherit", "recount", None}, default="inherit"
         Stage 1: whether new patterns take their parent's support or their own. None skips the stage.
@@ -43,7 +43,7 @@ class EPRCClassifier(VotingModel):
         Stage 3: the factor on the rare class's supports. None tunes it, and 1 changes nothing.
     objective : {"both", "weighted_accuracy", "f_measure"}, default="both"
         What tuning maximises; "both" is the mean of the two.
-    n_splits : int, default=5
+    n_splits : int, default=6
         How many stratified 70/30 splits of the training rows to tune on. The paper uses 1.
     max_patterns, max_candidates : int, default=1_000_000 and 100_000_000
         The bounds of the search; see `EmergingMiner`.
@@ -75,13 +75,13 @@ class EPRCClassifier(VotingModel):
         *,
         min_support: float = 0.01,
         max_background: float = 0.01,
-        max_length: int = 3,
+        max_length: int = 4,
         generation: str | None = "inherit",
         rare_threshold: float | None = None,
         major_threshold: float | None = None,
         boost: float | None = None,
         objective: str = "both",
-        n_splits: int = 5,
+        n_splits: int = 6,
         max_patterns: int = 1_000_000,
         max_candidates: int = 100_000_000,
         random_state: Any = None,

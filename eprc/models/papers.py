@@ -27,7 +27,7 @@ class CEPClassifier(VotingModel):
         The least share of its own class that a pattern must match.
     max_background : float, default=0.01
         The greatest share of the other rows that it may match. 0 gives the jumping-pattern classifier.
-    max_length : int, default=3
+    max_length : int, default=4
         The most conditions in a pattern.
     max_patterns, max_candidates : int, default=1_000_000 and 100_000_000
         The bounds of the search; see `EmergingMiner`.
@@ -42,7 +42,7 @@ class CEPClassifier(VotingModel):
         *,
         min_support: float = 0.01,
         max_background: float = 0.01,
-        max_length: int = 3,
+        max_length: int = 4,
         max_patterns: int = 1_000_000,
         max_candidates: int = 100_000_000,
         pos_label: Any = None,
@@ -73,7 +73,7 @@ class CAEPClassifier(VotingModel):
         The least share of its own class that a pattern must match.
     min_growth : float, default=5.0
         The least growth rate of a pattern.
-    max_length : int, default=3
+    max_length : int, default=4
         The most conditions in a pattern.
     quantile : float, default=0.5
         Which quantile of a class's training scores is its base.
@@ -90,7 +90,7 @@ class CAEPClassifier(VotingModel):
         *,
         min_support: float = 0.01,
         min_growth: float = 5.0,
-        max_length: int = 3,
+        max_length: int = 4,
         quantile: float = 0.5,
         max_patterns: int = 1_000_000,
         max_candidates: int = 100_000_000,
