@@ -16,6 +16,7 @@ from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.tree import DecisionTreeClassifier
 
+from eprc import ByClass, Covering, ForestMiner, PBC4cipClassifier
 from eprc.evaluation import Dataset, run_study, score_table
 from eprc.evaluation.fingerprint import fingerprint
 
@@ -117,6 +118,25 @@ def test_only_what_changed_is_fitted_again(tmp_path, fits):
     assert refits() == 0
 
 
+def test_selections_share_the_mining_and_get_the_same_results(monkeypatch):
+    forest = partial(PBC4cipClassifier, 5, random_state=0)
+    models = {"all": forest(), "by class": forest(ByClass()), "covering": forest(Covering())}
+    models |= {
+        "seed": forest(random_state=1),
+        "ban": forest(ban=["a"]),
+        "other class": forest(pos_label="ok"),
+    }
+    data, mined, mine = {"first": DATA["first"]}, [], ForestMiner.__call__
+    alone = pd.concat(run_study({name: model}, data, 2) for name, model in models.items())
+    monkeypatch.setattr(
+        ForestMiner, "__call__", lambda miner, table: mined.append(miner) or mine(miner, table)
+    )
+    together = run_study(models, data, 2)
+    assert len(mined) == 2 * 4 and all(model.memory is None for model in models.values())
+    alone = alone.sort_values("fold", kind="stable", ignore_index=True)
+    pd.testing.assert_frame_equal(together.drop(columns=TIMES), alone.drop(columns=TIMES))
+
+
 def test_fingerprints_see_edits_to_a_users_code():
     def defined(source):
         scope = {"__name__": "__main__", "np": np}
@@ -193,7 +213,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(tmp_path):
         def predict(self, X):
             return self.tree_.predict(X)
 
-    methods = METHODS | {"exits": ExitsOnce()}
+    methods = METHODS | {"exits": ExitsOnce(), "patterns": PBC4cipClassifier(5, ByClass(), random_state=0)}
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         distributed.LocalCluster(

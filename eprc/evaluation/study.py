@@ -9,7 +9,7 @@ import json
 import os
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ..compiled import Array, progress
 from .fingerprint import fingerprint
 from .metrics import measure_against_rest, rare_label, rare_scores
+from ..table import Table
 
 Record = dict[str, Any]
 METRICS = (
@@ -109,19 +110,20 @@ def _prepared(name: str, given: Any, cv: Any) -> Dataset:
 
 # %% ../../nbs/chapters/74_study.ipynb #75c28d2f
 class _SharedMining:
-    """A cache in memory, with the interface of `joblib.Memory`."""
+    """A cache of mined patterns in memory, with the interface of `joblib.Memory`."""
 
     def __init__(self) -> None:
-        self.results: dict[str, tuple[Any, float]] = {}
+        self.results: dict[Hashable, tuple[Any, float]] = {}
         self.seconds_saved = 0.0
 
-    def cache(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def cached(*arguments: Any) -> Any:
-            key, start = fingerprint(function, arguments), perf_counter()
+    def cache(self, mine: Callable[[Any, Table], Any]) -> Callable[[Any, Table], Any]:
+        def cached(miner: Any, table: Table) -> Any:
+            rows = (part.tobytes() for part in (table.fingerprints(), table.labels, table.row_weights))
+            key, start = (fingerprint(miner), table.schema, table.rare, *rows), perf_counter()
             if key in self.results:
                 self.seconds_saved += self.results[key][1]
             else:
-                self.results[key] = function(*arguments), perf_counter() - start
+                self.results[key] = mine(miner, table), perf_counter() - start
             return self.results[key][0]
 
         return cached

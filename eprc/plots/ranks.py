@@ -5,11 +5,12 @@
 # %% ../../nbs/chapters/76_ranks.ipynb #a7a89269
 from __future__ import annotations
 
-import matplotlib.pyplot as plt
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..evaluation.significance import Comparison
+from .look import GREY, axes
 
 # %% auto #0
 __all__ = ['critical_difference']
@@ -34,15 +35,14 @@ def critical_difference(result: Comparison, ax: Axes | None = None) -> Axes:
     count, on_right = len(ranks), (len(ranks) + 1) // 2
     first_label = 0.5 * len(groups) + 1
     depth = first_label + on_right - 0.5
-    if ax is None:
-        _, ax = plt.subplots(figsize=(8, 1.0 + 0.26 * depth), layout="constrained")
-    ink, margin = plt.rcParams["text.color"], 0.04 * (count - 1)
+    ax = axes(ax, 8, 1.0 + 0.26 * depth)
+    ink, margin = rcParams["text.color"], 0.04 * (count - 1)
 
     for place, (method, rank) in enumerate(ranks.items()):
         right = place < on_right
         level = first_label + (place if right else count - 1 - place)
         edge = 1 - margin if right else count + margin
-        ax.plot([rank, rank, edge], [0, level, level], color="0.55", linewidth=1, clip_on=False)
+        ax.plot([rank, rank, edge], [0, level, level], color=GREY, linewidth=1, clip_on=False)
         ax.annotate(
             f"{rank:.2f}  {method}" if right else f"{method}  {rank:.2f}",
             (edge, level),
