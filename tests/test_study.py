@@ -69,7 +69,7 @@ def test_results_equal_cross_validate():
 def test_own_folds_split_size_and_extras():
     X, y = table(0)
     datasets = {
-        "numbered": (X, y, np.arange(120) % 2),
+        "numbered": (X, y, ["east", "west"] * 60),
         "split": Dataset.from_split((X[:80], y[:80]), (X[80:].iloc[:, ::-1], y[80:]), pos_label="ok"),
     }
     extras = {"rows": lambda model, X, y: X.index}
@@ -189,6 +189,9 @@ def test_another_file_is_not_taken_for_a_checkpoint(tmp_path):
         ({"frame": pd.DataFrame()}, {}, r"Expected \(X, y\)"),
         ({"folds": (*table(0), [0, 1])}, {}, "'folds'.*inconsistent"),
         ({"one fold": (*table(0), np.zeros(120))}, {}, "needs training rows"),
+        (DATA, {"cv": [(np.arange(100), np.arange(90, 120))]}, "also trains on"),
+        ({"split": (table(0), table(1))}, {}, "from_split"),
+        (DATA, {"extras": {"other": "no such scorer"}}, "no such scorer"),
         (DATA, {"extras": {"recall": len}}, "already have"),
     ],
 )

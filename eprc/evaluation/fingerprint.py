@@ -54,7 +54,8 @@ def _parts(thing: Any) -> list[Any] | None:
         case partial():
             return [thing.func, thing.args, thing.keywords]
         case pd.DataFrame():
-            rows = pd.util.hash_pandas_object(thing, index=False).to_numpy()
+            columns = [part.map(repr) if part.dtype == object else part for _, part in thing.items()]
+            rows = [pd.util.hash_pandas_object(part, index=False).to_numpy() for part in columns]
             return [list(thing.columns), [joblib.hash(dtype) for dtype in thing.dtypes], rows]
         case pd.Series() | pd.Index():
             return [thing.to_frame()]

@@ -136,6 +136,8 @@ def rare_scores(model: Any, X: Any, pos_label: Any) -> Array | None:
     if method is None or pos_label not in classes:
         return None
     scores, position = np.asarray(method(X), dtype=float), classes.index(pos_label)
+    if scores.ndim == 2 and scores.shape[1] != len(classes):  # a column for each pair of classes
+        return None
     return scores[:, position] if scores.ndim == 2 else scores if position else -scores
 
 # %% ../../nbs/chapters/71_metrics.ipynb #4171457d

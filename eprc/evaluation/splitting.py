@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -88,6 +89,8 @@ class DOBSCV(BaseCrossValidator):
 
     def assign(self, X: Any, y: Any) -> Array:
         """Each row's fold, from 0 to `n_splits - 1`."""
+        if y is None or issparse(X):
+            raise ValueError("DOBSCV needs labels, and a table that is not sparse.")
         check_consistent_length(X, y)
         labels = self._class_codes(y)
         frame = pd.DataFrame(X).infer_objects()

@@ -20,8 +20,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..compiled import Array, progress
@@ -51,7 +53,7 @@ class Dataset(NamedTuple):
     y : array-like of shape (n_rows,)
         Their labels.
     folds : optional
-        Replaces the study's `cv`: each row's fold number (-1 for a row that is never tested), or
+        Replaces the study's `cv`: each row's fold (-1 for a row that is never tested), or
         anything that `cv` accepts.
     pos_label : label, optional
         The class that the metrics describe. By default, the least frequent one.
@@ -81,29 +83,34 @@ def _stacked(first: Any, second: Any) -> Any:
 
 def _splits(X: Any, y: Array, cv: Any) -> list[tuple[Array, Array]]:
     """The training and test row numbers of each fold."""
-    if isinstance(cv, int | np.integer):
-        cv = StratifiedKFold(int(cv), shuffle=True, random_state=0)
+    if cv is None or isinstance(cv, int | np.integer):
+        cv = StratifiedKFold(5 if cv is None else int(cv), shuffle=True, random_state=0)
     if not hasattr(cv, "split"):
         cv = list(cv)
         if cv and np.isscalar(cv[0]):
             check_consistent_length(y, cv)
-            cv = PredefinedSplit(cv)
+            cv = PredefinedSplit(
+                np.where([fold == -1 for fold in cv], -1, pd.factorize(np.array(cv), sort=True)[0])
+            )
     rows = np.arange(len(y))
     splits = [(rows[train], rows[test]) for train, test in (cv if isinstance(cv, list) else cv.split(X, y))]
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("There must be at least one fold, and each needs training rows and test rows.")
+    if any(np.isin(test, train).any() for train, test in splits):
+        raise ValueError("A fold tests on rows that it also trains on.")
     return splits
 
 
 def _prepared(name: str, given: Any, cv: Any) -> Dataset:
     """A data set with its folds listed and its rare class named."""
     try:
-        if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4:
-            raise ValueError("Expected (X, y) or a Dataset.")
+        if not isinstance(given, tuple | list) or not 2 <= len(given) <= 4 or isinstance(given[0], tuple):
+            raise ValueError("Expected (X, y), a Dataset, or Dataset.from_split(train, test).")
         X, y, folds, pos_label = Dataset(*given)
         check_consistent_length(X, y)
         rare = rare_label(y, pos_label)
         y = column_or_1d(np.asarray(np.asarray(y).tolist()))
+        check_classification_targets(y)
         return Dataset(X, y, _splits(X, y, cv if folds is None else folds), rare)
     except (ValueError, IndexError) as error:
         raise ValueError(f"Data set {name!r}: {error}") from error
@@ -223,7 +230,7 @@ def run_study(
     cv: Any = 5,
     *,
     size: Callable[[Any], float] = count_patterns,
-    extras: Mapping[str, Callable[[Any, Any, Any], Any]] | None = None,
+    extras: Mapping[str, str | Callable[[Any, Any, Any], Any]] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -239,12 +246,12 @@ def run_study(
         The folds, which all estimators share. A number means seeded, shuffled, stratified folds.
     size : callable, default=count_patterns
         `size(fitted_model)` fills the `size` column.
-    extras : dict of str to callable, optional
-        More columns. Each is `extra(fitted_model, X_test, y_test)`, as a scikit-learn scorer is, and may
-        return numbers, text, or lists and dicts of them.
+    extras : dict of str to scorer, optional
+        More columns. Each is a scikit-learn scorer, its name, or any `extra(fitted_model, X_test, y_test)`
+        that returns numbers, text, or lists and dicts of them.
     checkpoint : path, optional
         A SQLite file that keeps finished fits. A fit is reused when its estimator's settings, its data,
-        its fold, `size` and `extras` are all unchanged.
+        its fold, `size` and `extras` are all unchanged. Estimators must then be picklable.
     n_jobs : int, optional
         The number of workers, as in joblib. `joblib.parallel_config` chooses the backend, Dask included.
 
@@ -255,7 +262,7 @@ def run_study(
         `rare_class_metrics`, the four confusion counts, `size`, `fit_seconds`, `predict_seconds`, `error`
         and the extras. A fit that failed has its message in `error` and no figures.
     """
-    extras = dict(extras or {})
+    extras = {name: get_scorer(extra) for name, extra in (extras or {}).items()}
     estimators = _checked(estimators, datasets, extras)
     settings: dict[str, str] = {}
     for method, estimator in estimators.items():
