@@ -32,23 +32,35 @@ def _quantiles(values: Array, weights: Array | None, count: int) -> Array:
     return values[np.minimum(np.searchsorted(reached, steps * reached[-1]), len(values) - 1)]
 
 
+def _beside(classes: list[Array], points: Array, above: bool) -> Array:
+    """Among the sorted values of all classes, the nearest above each point, or below it; NaN if there is none."""
+    nearest = np.full(len(points), np.nan, points.dtype)
+    for own in classes:
+        places = own.searchsorted(points, "right") if above else own.searchsorted(points) - 1
+        inside = (places >= 0) & (places < len(own))
+        nearest[inside] = (np.fmin if above else np.fmax)(nearest[inside], own[places[inside]])
+    return nearest
+
+
 def bin_cuts(values: Array, table: Table, max_bins: int = MAX_BINS) -> Array:
     """The cut points between the bins of one numeric column of the table."""
-    distinct = np.unique(values).astype(np.float64)
-    distinct = distinct[:-1] if np.isnan(distinct[-1]) else distinct
-    if len(distinct) <= max_bins:
-        return cuts_between(distinct[:-1], distinct[1:])
-    gaps, share = [], max(1, (max_bins - 1) // len(table.classes) - 1)
-    for label in range(len(table.classes)):
-        rows = (table.labels == label) & ~np.isnan(values)
-        own, weights = values[rows], None
-        if table.weights is not None:
-            weights = table.weights[rows][np.argsort(own)]
-        if len(own):
-            ends = np.searchsorted(distinct, _quantiles(np.sort(own), weights, share))
-            gaps += [ends, ends[:1] - 1]
-    inner = np.unique(np.clip(np.concatenate(gaps), 0, len(distinct) - 2))[: max_bins - 1]
-    return cuts_between(distinct[inner], distinct[inner + 1])
+    if len(values) <= 2000 or len(np.unique(values[:2000])) <= max_bins + 1:  # else there are surely too many
+        distinct = np.unique(values).astype(np.float64)
+        distinct = distinct[~np.isnan(distinct)]
+        if len(distinct) <= max_bins:
+            return cuts_between(distinct[:-1], distinct[1:])
+    classes, marks, share = [], [], max(1, (max_bins - 1) // len(table.classes) - 1)
+    for rows in table.rows_by_class:
+        own = values[rows]
+        weights = None if table.weights is None else table.weights[rows][np.argsort(own)]
+        own.sort()
+        if known := own.searchsorted(own.dtype.type(np.nan)):
+            classes.append(own[:known])
+            marks.append(_quantiles(own[:known], None if weights is None else weights[:known], share))
+    least = np.array([own[0] for own in classes])
+    lows = np.unique(np.concatenate([*marks, _beside(classes, least, above=False)]))[: max_bins - 1]
+    highs = _beside(classes, lows, above=True)
+    return cuts_between(lows[highs > lows].astype(np.float64), highs[highs > lows].astype(np.float64))
 
 # %% ../nbs/chapters/13_binning.ipynb #91e36dda
 @kernel
@@ -110,7 +122,7 @@ def bin_table(table: Table, max_bins: int = MAX_BINS, n_jobs: int | None = 1) ->
     else:
         cuts = [bin_line(line) for line in range(len(codes))]
     ordered = np.array([kind in ("numeric", "ordinal") for kind in kinds], bool)
-    by_class = np.argsort(table.labels.astype(np.uint8), kind="stable").astype(np.uint32)
+    by_class = np.concatenate(table.rows_by_class).astype(np.uint32)
     return Bins(
         codes, positions, cuts, ordered, codes.max(axis=1) == MISSING, by_class, table.counts, table.weights
     )

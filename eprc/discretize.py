@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import xlogy
 
 from .compiled import Array, kernel
 from .table import Table
@@ -40,30 +39,55 @@ def cuts_between(lows: Array, highs: Array) -> Array:
     return cuts
 
 # %% ../nbs/chapters/12_discretize.ipynb #0cb39933
-def class_mass_by_value(values: Array, labels: Array, weights: Array, n_classes: int) -> tuple[Array, Array]:
-    """The sorted distinct values of a column, and the weight of each class at each of them."""
-    known = ~np.isnan(values)
-    distinct, position = np.unique(values[known], return_inverse=True)
-    mass = np.bincount(position * n_classes + labels[known], weights[known], len(distinct) * n_classes)
-    return distinct.astype(np.float64), mass.reshape(-1, n_classes)
+def class_mass_by_value(values: Array, table: Table) -> tuple[Array, Array]:
+    """The sorted distinct values of one of a table's columns, and the weight of each class at each of them."""
+    distinct = np.unique(values)
+    mass = np.zeros((len(distinct), len(table.classes)))
+    for label, rows in enumerate(table.rows_by_class):
+        if table.weights is None:
+            own, counts = np.unique(values[rows], return_counts=True)
+            mass[distinct.searchsorted(own), label] = counts
+        else:
+            mass[:, label] = np.bincount(
+                distinct.searchsorted(values[rows]), table.weights[rows], len(distinct)
+            )
+    known = ~np.isnan(distinct)
+    return distinct[known].astype(np.float64), mass[known]
+
+# %% ../nbs/chapters/12_discretize.ipynb #c735f2a3
+@kernel
+def _bits(mass: Array) -> tuple[float, float, int]:
+    """The total of some class weights, their entropy times that total, and the number of classes present."""
+    total, bits, present = 0.0, 0.0, 0
+    for weight in mass:
+        if weight > 1e-9:
+            total, bits, present = total + weight, bits - weight * np.log2(weight), present + 1
+    return total, bits + total * np.log2(max(total, 1e-9)), present
 
 
-def _bits(mass: Array) -> Array:
-    """The entropy of each row of class weights, times its total."""
-    total = mass.sum(axis=-1)
-    return (xlogy(total, total) - xlogy(mass, mass).sum(axis=-1)) / np.log(2)
-
-
+@kernel
 def best_gap(mass: Array) -> tuple[int, float, float]:
     """The gap that leaves the least entropy, the bits that it saves, and the bits that it costs."""
-    left, right = np.cumsum(mass, axis=0)[:-1], np.cumsum(mass[::-1], axis=0)[::-1][1:]
-    remaining = _bits(left) + _bits(right)
-    gap = int(np.argmax(remaining <= remaining.min() + 1e-9))
-    parts = np.array([mass.sum(axis=0), left[gap], right[gap]])
-    sizes, classes = parts.sum(axis=1), (parts > 0).sum(axis=1)
-    whole, first, second = classes * _bits(parts) / sizes
-    cost = np.log2(max(sizes[0] - 1, 1)) + np.log2(3.0 ** classes[0] - 2) - (whole - first - second)
-    return gap, float(_bits(parts[0]) - remaining[gap]), float(cost)
+    left, right = np.zeros(mass.shape[1]), np.zeros(mass.shape[1])
+    for value in range(len(mass)):
+        for label in range(len(right)):
+            right[label] += mass[value, label]
+    n, bits, k = _bits(right)
+    best, saved, cost = 0, 0.0, np.inf
+    for gap in range(len(mass) - 1):
+        beside = 0
+        for label in range(len(right)):
+            left[label] += mass[gap, label]
+            right[label] -= mass[gap, label]
+            beside += mass[gap, label] + mass[gap + 1, label] > 0
+        if beside > 1:
+            (n1, bits1, k1), (n2, bits2, k2) = _bits(left), _bits(right)
+            if bits - bits1 - bits2 > saved + 1e-9:
+                best, saved = gap, bits - bits1 - bits2
+                cost = np.log2(max(n - 1, 1) * (3.0**k - 2)) - (
+                    k * bits / n - k1 * bits1 / n1 - k2 * bits2 / n2
+                )
+    return best, saved, cost
 
 
 def mdl_gaps(mass: Array) -> list[int]:
@@ -88,8 +112,7 @@ def discretize(table: Table, min_columns: int = 8) -> dict[str, Array]:
     for position in table.schema.used:
         column = table.schema.columns[position]
         if column.kind in ("numeric", "ordinal"):
-            values = table.values(position)
-            distinct, mass = class_mass_by_value(values, table.labels, table.row_weights, len(table.classes))
+            distinct, mass = class_mass_by_value(table.values(position), table)
             gaps = np.array(mdl_gaps(mass), np.intp)
             cuts[column.name] = cuts_between(distinct[gaps], distinct[gaps + 1])
             if not len(gaps) and len(distinct) > 1:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 # %% auto #0
-__all__ = ['payments', 'machines']
+__all__ = ['payments', 'machines', 'sensors']
 
 # %% ../nbs/chapters/00_rare.ipynb #8828b974
 def payments() -> tuple[pd.DataFrame, pd.Series]:
@@ -53,3 +53,14 @@ def machines(n_rows: int = 600, share: float = 0.06, random_state: int = 0) -> t
     spread = np.where(failed[:, None], [5.0, 0.8], [10.0, 1.3])
     frame = pd.DataFrame(random.normal(centre, spread).round(1), columns=["heat", "vibration"])
     return frame, pd.Series(np.where(failed, "failed", "working"), name="state")
+
+# %% ../nbs/chapters/00_rare.ipynb #85f8b1cb
+def sensors(n_rows: int, n_columns: int = 30, random_state: int = 0) -> tuple[pd.DataFrame, pd.Series]:
+    """Made-up readings of five or more sensors, from machines of which 1% failed."""
+    random = np.random.default_rng(random_state)
+    values = random.standard_normal((n_columns, n_rows))
+    strain = (
+        values[0] * values[1] + values[2] + np.abs(values[3]) + values[4] / 2 + random.normal(0, 0.7, n_rows)
+    )
+    frame = pd.DataFrame(values.T, columns=[f"sensor_{number}" for number in range(n_columns)], copy=False)
+    return frame, pd.Series(strain > np.quantile(strain, 0.99), name="failed")

@@ -216,6 +216,11 @@ class Table(Rows):
             return self.counts.astype(np.float64)
         return np.bincount(self.labels, self.weights, len(self.classes))
 
+    @cached_property
+    def rows_by_class(self) -> list[Array]:
+        """The positions of the rows of each class."""
+        return np.split(np.argsort(self.labels.astype(np.uint8), kind="stable"), np.cumsum(self.counts)[:-1])
+
     @property
     def row_weights(self) -> Array:
         """The weight of each row, even when all are 1."""

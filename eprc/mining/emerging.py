@@ -94,8 +94,7 @@ def _search_class(miner: EmergingMiner, items: PatternSet, table: Table, label: 
 
 def _try_on_sample(miner: EmergingMiner, items: PatternSet, table: Table) -> None:
     """Refuse early a search that is far too large."""
-    groups = (np.flatnonzero(table.labels == label) for label in range(len(table.classes)))
-    sample = table.take(np.concatenate([rows[:: 1 + len(rows) // 2000] for rows in groups]))
+    sample = table.take(np.concatenate([rows[:: 1 + len(rows) // 2000] for rows in table.rows_by_class]))
     lenient = replace(miner, max_patterns=2 * miner.max_patterns, max_candidates=2 * miner.max_candidates)
     for label in np.flatnonzero(sample.counts).tolist():
         _search_class(lenient, items, sample, label)
