@@ -1,4 +1,4 @@
-"""Drop live-widget outputs from notebooks, so that the site shows each widget's first picture."""
+"""Drop live-widget outputs from notebooks, so that the site shows each widget's still picture."""
 
 import sys
 
@@ -12,12 +12,11 @@ def still_widgets(path: str) -> None:
     notebook = nbformat.read(path, as_version=nbformat.NO_CONVERT)
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs = [
-                output
-                for output in cell.outputs
-                if WIDGET_VIEW not in output.get("data", {}) and output.get("name") != "stderr"
-            ]
+        for output in list(cell.get("outputs", [])):
+            forms = output.get("data", {})
+            blank = forms.pop(WIDGET_VIEW, None) and forms.keys() <= {"text/plain"}
+            if blank or output.get("name") == "stderr":
+                cell.outputs.remove(output)
     nbformat.write(notebook, path)
 
 

@@ -72,8 +72,8 @@ def axes(ax: Axes | None, width: float = 5.0, height: float = 3.4) -> Axes:
 def key(ax: Axes, names: Sequence[Any], colours: Sequence[str], **options: Any) -> None:
     """Add a legend that names some colours."""
     patches = [Patch(color=colour) for colour in colours]
-    options = {"fontsize": "small", "frameon": False} | options
-    ax.legend(patches, list(map(literal, names)), **options)
+    style: dict[str, Any] = {"fontsize": "small", "frameon": False} | options
+    ax.legend(patches, list(map(literal, names)), **style)
 
 
 def say(ax: Axes, message: str) -> Axes:

@@ -113,7 +113,7 @@ def support_plane(
     if min_support is not None or max_background is not None:
         right, bottom = 1 if max_background is None else max_background, min_support or 0
         ax.add_patch(Rectangle((0, bottom), right, 1 - bottom, facecolor=(RARE, 0.12), edgecolor=RARE))
-    ax.plot([0, 1], [0, 1], ":", color=GREY)
+    ax.plot(np.linspace(0, 1) ** 2, np.linspace(0, 1) ** 2, ":", color=GREY)
     name = literal(patterns.classes[patterns.rare])
     ax.set(
         xlabel="support in the other rows",

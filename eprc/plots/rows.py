@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.scale import SymmetricalLogTransform
+from matplotlib.transforms import IdentityTransform
 
 from .. import scores
 from ..compiled import Array
@@ -26,18 +28,30 @@ from ..table import Rows, Table, encode_labels
 __all__ = ['cuts', 'busiest_columns', 'decision_regions']
 
 # %% ../../nbs/chapters/80d_columns.ipynb #0e52d935
-def _spread(ax: Axes, side: str, values: Array, count: int) -> Array:
-    """Give one axis a scale that suits the values; return points evenly spaced along it, from end to end."""
-    values, axis = values[np.isfinite(values)].astype(np.float64), getattr(ax, f"{side}axis")
-    low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-    if low >= 0 and (values > 0).any() and high > 20 * np.median(values[values > 0]):
-        even = 10 ** np.ceil(np.log10(np.quantile(values[values > 0], 0.05)))
-        getattr(ax, f"set_{side}scale")("symlog", linthresh=even, linscale=0.5)
-        axis.set_major_formatter("{x:g}")
-    ends = axis.get_transform().transform(np.array([low, high if high > low else low + max(1, abs(low))]))
-    points = axis.get_transform().inverted().transform(np.linspace(ends[0], ends[1], count))
+def _even_below(values: Array) -> float | None:
+    """Where the scale of a long-tailed column turns logarithmic; None for any other column."""
+    positive = values[(values > 0) & np.isfinite(values)]
+    if (values < 0).any() or not len(positive) or positive.max() <= 20 * np.median(positive):
+        return None
+    return float(10 ** np.ceil(np.log10(np.quantile(positive, 0.05))))
+
+
+def _spread(values: Array, count: int) -> Array:
+    """Points from the least value to the greatest, evenly spaced on the column's scale."""
+    finite, even = values[np.isfinite(values)].astype(np.float64), _even_below(values)
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
+    scale = IdentityTransform() if even is None else SymmetricalLogTransform(10, even, 0.5)
+    first, last = scale.transform(np.array([low, high if high > low else low + max(1, abs(low))]))
+    points = scale.inverted().transform(np.linspace(first, last, count))
     points[0], points[-1] = min(points[0], low), max(points[-1], high)
     return points
+
+
+def _set_scale(ax: Axes, side: str, values: Array) -> None:
+    """Give the x or y axis the column's scale."""
+    if (even := _even_below(values)) is not None:
+        getattr(ax, f"set_{side}scale")("symlog", linthresh=even, linscale=0.5)
+        getattr(ax, f"{side}axis").set_major_formatter("{x:g}")
 
 # %% ../../nbs/chapters/80d_columns.ipynb #e87bf233
 def cuts(
@@ -73,8 +87,9 @@ def cuts(
         edges = np.arange(len(described.categories) + 1) - 0.5
         ax.set_xticks(edges[1:] - 0.5, list(map(literal, described.categories)))
     else:
-        edges = _spread(ax, "x", values, int(np.clip(np.sqrt(len(values)), 12, 50)))
+        edges = _spread(values, int(np.clip(np.sqrt(len(values)), 12, 50)))
     class_histograms(ax, values, edges, table.classes, table.labels, table.rare)
+    _set_scale(ax, "x", values[: 0 if described.categories else None])
     for number, point in enumerate(discretize(table)[column] if points is None else points):
         ax.axvline(point, color=GREY, linestyle="--", linewidth=1)
         text, place = (
@@ -140,7 +155,9 @@ def decision_regions(
     classes, labels = encode_labels(y, len(rows))
     groups = [np.flatnonzero((classes == label)[labels]) for label in patterns.classes]
     values, ax = [rows.values(schema.positions[name]) for name in names], axes(ax, 5, 4)
-    across, up = np.meshgrid(_spread(ax, "x", values[0], 160), _spread(ax, "y", values[1], 160))
+    across, up = np.meshgrid(_spread(values[0], 160), _spread(values[1], 160))
+    _set_scale(ax, "x", values[0])
+    _set_scale(ax, "y", values[1])
     among = groups[patterns.rare] if len(groups[patterns.rare]) else np.arange(len(rows))
     source = _typical(rows, among, across.size) | {names[0]: across.ravel(), names[1]: up.ravel()}
     winner = scores.winners(patterns, scores.class_points(patterns, Rows(schema, source, across.size)))
