@@ -83,7 +83,7 @@ def size_curve(
         ax.plot(frame.index, values, style, color=colour, markersize=4)[0]
         for (_, values), (colour, style) in zip(frame.items(), styles, strict=False)
     ]
-    names = [literal(name).replace("_", " ") for name in frame.columns]
+    names = [literal(name).replace("roc_auc", "ROC AUC").replace("_", " ") for name in frame.columns]
     if len(names) > 1:
         ax.legend(lines, names, fontsize="small", frameon=False)
     if chosen is not None:

@@ -79,6 +79,10 @@ def card(model: Any, *, top: int = 12, width: int = 48, ax: Axes | None = None) 
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)
     rest = f"\n({len(shown)} of {len(patterns):,} patterns)" if len(shown) < len(patterns) else ""
+    if patterns.start is not None and len(patterns.classes) == 2:
+        rest = (
+            f", on a start of {patterns.start[patterns.rare] - patterns.start[1 - patterns.rare]:+.3g}{rest}"
+        )
     ax.set_xlabel(f"weight against or for {literal(name)}{rest}")
     return ax
 
