@@ -1,0 +1,75 @@
+"""Turn each line `@ eprc.name` of the API page into that name's signature and docstring."""
+
+import inspect
+import pkgutil
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from docstring_parser import DocstringStyle, parse
+
+HEADINGS = {"param": "Parameters", "attribute": "Attributes", "returns": "Returns", "raises": "Raises"}
+
+
+def signature(name: str, value: Any) -> str:
+    """How something is called, without its annotations."""
+    whole = inspect.signature(value)
+    kept = [p.replace(annotation=p.empty) for p in whole.parameters.values() if p.name != "self"]
+    text = str(whole.replace(parameters=kept, return_annotation=whole.empty))
+    return name + re.sub(r"<function (\w+) at \w+>", r"\1", text)
+
+
+def prose(text: str | None) -> str:
+    """A docstring's words as Markdown, with nothing outside backticks taken for a tag or a formula."""
+    return re.sub(
+        r"(`+).*?\1|[<$*]", lambda found: found[0] if found[1] else "\\" + found[0], text or "", flags=re.S
+    )
+
+
+def docstring(value: Any) -> Iterator[str]:
+    """The paragraphs of a numpydoc docstring, its entries as definition lists."""
+    body, _, examples = (inspect.getdoc(value) or "").partition("Examples\n--------\n")
+    parsed, last = parse(body, DocstringStyle.NUMPYDOC), None
+    yield prose(parsed.description)
+    for entry in parsed.meta:
+        if (heading := HEADINGS.get(entry.args[0], entry.args[0].title())) != last:
+            yield f"**{heading}**"
+        last, names = heading, getattr(entry, "arg_name", None) or getattr(entry, "return_name", None)
+        written = re.search(rf"^{re.escape(names)} : (.*)$", body, re.M) if names else None
+        kind = written[1] if written else getattr(entry, "type_name", None)
+        term = " · ".join(filter(None, [names and f"`{names}`", prose(kind)]))
+        text = prose(entry.description)
+        yield f"{term}\n:   " + text.replace("\n", "\n    ") if term and text else term or text
+    if examples:
+        yield f"**Example**\n\n```python\n{examples}\n```"
+
+
+def chapter(value: Any) -> str:
+    """A link to the notebook that exports something."""
+    source = Path(inspect.getfile(inspect.unwrap(value))).read_text(encoding="utf-8")
+    found = re.search(r"File to edit: \S*?nbs/(\S+\.ipynb)", source)
+    return f"[The chapter](../{found[1]})" if found else ""
+
+
+def entry(path: str) -> Iterator[str]:
+    """The paragraphs for one function or class, and for the public members that the class itself defines."""
+    value, name = pkgutil.resolve_name(path), path.rpartition(".")[2]
+    yield f"### {name} {{#{path}}}"
+    if not (inspect.isclass(value) and issubclass(value, BaseException)):
+        yield f"```python\n{signature(path, value)}\n```"
+    yield from docstring(value)
+    yield chapter(value)
+    for member, own in vars(value).items() if inspect.isclass(value) else ():
+        is_property = isinstance(own, property | cached_property)
+        documented = is_property or inspect.isfunction(own) or isinstance(own, classmethod)
+        if documented and own.__doc__ and not member.startswith("_") and not member.endswith("_request"):
+            call = member if is_property else signature(member, getattr(value, member))
+            yield f"#### `{name}.{call}` {{#{path}.{member}}}"
+            yield from docstring(own if is_property else getattr(value, member))
+
+
+def expand_api(page: str) -> str:
+    """The page with every marked line expanded."""
+    return re.sub(r"^@ (\S+)$", lambda line: "\n\n".join(["", *entry(line[1]), ""]), page, flags=re.M)

@@ -1,0 +1,44 @@
+"""Prepare a copy of nbs/ for Quarto: the reading order, the API page, and nbdev's pass over each notebook."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+from api_page import expand_api
+from nbdev.serve import proc_nbs
+
+ROOT = Path(__file__).parent.parent
+PAGES = (".ipynb", ".md", ".qmd")
+
+
+def reading_order(nbs: Path) -> Any:
+    """The sidebar with its patterns expanded. Every page must stand in it exactly once."""
+    sidebar = yaml.safe_load((nbs / "sidebar.yml").read_text(encoding="utf-8"))
+    paths = [path.relative_to(nbs) for path in nbs.rglob("*") if path.suffix in PAGES]
+    pages = sorted(path for path in paths if not any(part[0] in "._" for part in path.parts))
+    listed = []
+    for part in sidebar["website"]["sidebar"]["contents"]:
+        if "contents" in part:
+            part["contents"] = [p.as_posix() for glob in part["contents"] for p in pages if p.match(glob)]
+        listed += part.get("contents", [part.get("href")])
+    if astray := [page.as_posix() for page in pages if listed.count(page.as_posix()) != 1]:
+        raise SystemExit(f"nbs/sidebar.yml must list each page once, and does not list these once: {astray}")
+    return sidebar
+
+
+def stage(work: Path) -> None:
+    """Leave what Quarto needs in work/_proc."""
+    nbs = shutil.copytree(ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copy(ROOT / "pyproject.toml", work)
+    (nbs / "sidebar.yml").write_text(yaml.safe_dump(reading_order(nbs)), encoding="utf-8")
+    api = nbs / "reference/api.qmd"
+    api.write_text(expand_api(api.read_text(encoding="utf-8")), encoding="utf-8")
+    os.chdir(work)
+    proc_nbs(n_workers=0)
+
+
+if __name__ == "__main__":
+    stage(Path(sys.argv[1]).resolve())
