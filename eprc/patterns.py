@@ -22,7 +22,7 @@ from .display import html_table
 from .parsing import parse_pattern
 from .quality import Measure, get_measure, ratio
 from .runs import first_of_each_run, take_runs
-from .table import Schema, Table
+from .table import Schema, Table, check_weights, encode_labels
 
 # %% auto #0
 __all__ = ['Miner', 'Step', 'PatternSet', 'pattern_texts']
@@ -237,6 +237,17 @@ class PatternSet:
         for block, covers in self.covers(rows):
             matched[block] = unpack(covers, block.stop - block.start).T
         return matched
+
+    def labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Table:
+        """Labelled rows as a table under this set's schema and classes. Any class may be absent."""
+        rows = self.schema.rows(X)
+        found, labels = encode_labels(y, len(rows))
+        labels = _positions_of(found.tolist(), self.classes)[labels]
+        table, weights = (
+            Table(rows.schema, rows.source, len(rows), labels, self.classes, self.rare),
+            check_weights(sample_weight, len(rows)),
+        )
+        return table if weights is None else table.weighted(weights)
 
     def tally(self, table: Table) -> tuple[Array, Array]:
         """The counts and the mass of each pattern on a table with the same classes."""

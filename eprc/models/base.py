@@ -112,6 +112,11 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         """Give final weights to a settled list of patterns, counted on the table."""
         raise NotImplementedError
 
+    def _table(self, X: Any, y: Any, sample_weight: Any) -> Table:
+        """The training table. If `read_table` made X, its options are kept, to read later files alike."""
+        self.reading_ = dict(getattr(X, "attrs", {}).get("reading", {}))
+        return Table.from_data(X, y, sample_weight, self.pos_label, listed(self.ban))
+
     def _required(self, table: Table) -> PatternSet:
         """The patterns that the user requires, counted on the table."""
         return PatternSet.from_patterns(listed(self.require), table).unique()
@@ -143,7 +148,7 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         sample_weight : array of shape (n_rows,), default=None
             How many times each row counts.
         """
-        table = Table.from_data(X, y, sample_weight, self.pos_label, listed(self.ban))
+        table = self._table(X, y, sample_weight)
         self._required(table)  # a mistake in a written pattern should not wait for the search
         self._adopt(self._fit(table), table)
         _warn_if_weak(self.patterns_, table, self._remedy)
@@ -245,6 +250,9 @@ class PatternModel(ClassifierMixin, BaseEstimator):
             if hasattr(part, "__dataclass_fields__") and inner in part.__dataclass_fields__:
                 params[name] = replace(part, **{inner: params.pop(key)})
         return super().set_params(**params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "patterns_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
