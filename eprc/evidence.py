@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from hashlib import blake2b
 from itertools import pairwise
 from statistics import NormalDist
@@ -17,6 +18,7 @@ import pandas as pd
 from .columns import spelling
 from .compiled import Array
 from .conditions import Condition, OneOf, Range
+from .partitions import add_up, is_partitioned
 from .patterns import PatternSet, pattern_texts
 from .quality import get_measure
 from .settings import check_number
@@ -193,9 +195,12 @@ def evaluate(
         `cumulative_precision` and `cumulative_recall` of it and those patterns together. NaN is undefined.
     """
     check_number("confidence", confidence, 0.01, 0.999999)
-    return evidence_table(
-        patterns, take_tally(patterns, X, y, by, period, sample_weight), confidence, measures
-    )
+    count = partial(take_tally, patterns, period=period)
+    if isinstance(by, str):
+        count, by = partial(count, by=by), None
+    beside = (y, sample_weight) if by is None else (y, sample_weight, by)
+    tally = add_up(count, X, *beside) if is_partitioned(X) else count(X, *beside)
+    return evidence_table(patterns, tally, confidence, measures)
 
 # %% ../nbs/chapters/61_evidence.ipynb #40e590ad
 def unseen_values(patterns: PatternSet, X: Any) -> pd.DataFrame:

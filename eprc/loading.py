@@ -5,6 +5,7 @@
 # %% ../nbs/chapters/67_loading.ipynb #6ebd7a09
 from __future__ import annotations
 
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -22,14 +23,19 @@ from eprc.export.format import (
     NOT_SAVED,
     PARTS,
     VERSION,
+    SavedCard,
     SavedColumn,
     SavedCondition,
     SavedModel,
+    SavedPattern,
+    SavedScores,
     Unsaved,
 )
 from .io.writing import FilePath
 from .models.base import PatternModel
 from .patterns import PatternSet
+from .scorecard.decisions import Calibration, ScoreCounts
+from .scorecard.validation import Cards
 from .table import MAX_CLASSES, Schema
 
 # %% auto #0
@@ -78,7 +84,7 @@ def _condition(saved: SavedCondition, schema: Schema) -> Condition:
     return between
 
 # %% ../nbs/chapters/67_loading.ipynb #9eb9d3ce
-def _patterns(saved: SavedModel) -> PatternSet:
+def _patterns(saved: SavedModel, lines: list[SavedPattern]) -> PatternSet:
     schema, labels = _schema(saved.columns, saved.named), [entry.label for entry in saved.classes]
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     _require(len(set(map(type, labels))) == 1, "the labels are of different types")
@@ -92,7 +98,8 @@ def _patterns(saved: SavedModel) -> PatternSet:
     _require(saved.rare in position, f"the rare label {saved.rare!r} is not a class")
 
     numbers: dict[bytes, int] = {}
-    conditions, items, lines = [], [], saved.patterns
+    conditions: list[Condition] = []
+    items = []
     for line in lines:
         _require(line.label in position, f"a pattern's label {line.label!r} is not a class")
         _require(
@@ -125,8 +132,50 @@ def _patterns(saved: SavedModel) -> PatternSet:
         weights=np.array([line.weight for line in lines], np.float64),
         start=None if set(starts) == {None} else np.array([start or 0.0 for start in starts]),
         voters=saved.voters,
-        credits=None if None in credits else np.array(credits, np.float64),
+        credits=None if None in credits or not lines else np.array(credits, np.float64),
     )
+
+# %% ../nbs/chapters/67_loading.ipynb #d0d3ef30
+def _scores(saved: SavedScores) -> ScoreCounts:
+    scores, rare, other = np.array(saved.scores, np.int64), np.array(saved.rare), np.array(saved.other)
+    _require(
+        len(scores) == len(rare) == len(other) and (np.diff(scores) < 0).all(),
+        "the card's scores are not in order",
+    )
+    _require(rare.any() and other.any(), "the card's scores lack a class")
+    return ScoreCounts(scores, rare, other)
+
+
+def _restore_card(model: Any, card: SavedCard, patterns: PatternSet, longest: PatternSet) -> None:
+    """Give a scorecard its calibration and its cards of every size."""
+    shapes = [(len(size.points), len(size.start)) for size in card.sizes]
+    _require(
+        shapes == [(k, len(patterns.classes)) for k in range(len(longest) + 1)],
+        "the card lacks one of its sizes",
+    )
+    _require(
+        len(longest) < 64 and list(patterns) == list(longest[: len(patterns)]),
+        "the patterns are not the card's",
+    )
+    points = np.array(
+        [size.points + [0] * (len(longest) - len(size.points)) for size in card.sizes], np.int64
+    )
+    starts, size = np.array([size.start for size in card.sizes], np.int64), len(patterns)
+    start = (
+        starts[size]
+        - starts[size, patterns.precedence[0]]
+        + card.shift * (np.arange(starts.shape[1]) == patterns.rare)
+    )
+    agree = (
+        patterns.start is not None
+        and (patterns.start == start).all()
+        and (patterns.weights == points[size, :size]).all()
+    )
+    _require(agree, "the weights and starts are not the card's. To change a card, use its edit or at method")
+    model.cards_, model.calibration_ = Cards(longest, points, starts), Calibration(card.slope, card.intercept)
+    model.scored_ = tuple(_scores(size.scored) for size in card.sizes)
+    model.held_out_ = tuple(_scores(size.held_out) for size in card.sizes)
+    model.shift_, model.taught_ = card.shift, card.taught
 
 # %% ../nbs/chapters/67_loading.ipynb #e9332525
 def _make(name: str, allowed: Any, parameters: dict[str, Any]) -> Any:
@@ -143,10 +192,6 @@ def _value(saved: Any) -> Any:
             return float(text)
         case {"tuple": list(values)}:
             return tuple(_value(values))
-        case {"mapping": list(pairs)}:
-            return dict(_value(pairs))
-        case {"table": dict(columns)}:
-            return pd.DataFrame({name: np.array(_value(values)) for name, values in columns.items()})
         case {"part": str(name), "parameters": dict(parameters)}:
             return _make(name, PARTS, parameters)
         case {"unsaved": str(name)}:
@@ -156,15 +201,20 @@ def _value(saved: Any) -> Any:
 
 
 def _model(saved: SavedModel) -> PatternModel:
-    model, patterns = _make(saved.model, MODELS, saved.parameters), _patterns(saved)
-    kinds = MODELS[saved.model]
-    _require(set(saved.fitted) == set(kinds), f"the fitted attributes of {saved.model} must be {list(kinds)}")
-    for name, kind in kinds.items():
-        value = _value(saved.fitted[name])
-        _require(
-            isinstance(value, pd.DataFrame if kind == "table" else int | float), f"{name} must be a {kind}"
-        )
-        setattr(model, name, value)
+    model, patterns = _make(saved.model, MODELS, saved.parameters), _patterns(saved, saved.patterns)
+    _require(
+        (saved.tuning is None) != (saved.model == "EPRCClassifier"),
+        "tuning belongs to every EPRCClassifier, and only there",
+    )
+    _require(
+        (saved.card is None) != (saved.model == "PatternScorecard"),
+        "card belongs to every PatternScorecard, and only there",
+    )
+    if tuning := saved.tuning:
+        model.rare_threshold_, model.major_threshold_ = tuning.rare_threshold, tuning.major_threshold
+        model.boost_, model.tuning_results_ = tuning.boost, pd.DataFrame(tuning.results, dtype=float)
+    if saved.card:
+        _restore_card(model, saved.card, patterns, replace(_patterns(saved, saved.card.patterns), start=None))
     model.patterns_, model.classes_ = patterns, patterns.classes
     model.pos_label_, model.n_features_in_ = patterns.classes.tolist()[patterns.rare], len(saved.columns)
     model.accuracy_alone_ = np.array([column.accuracy_alone for column in saved.columns], np.float64)

@@ -119,9 +119,9 @@ def take_tally(
     patterns: PatternSet,
     X: Any,
     y: Any = None,
+    sample_weight: Any = None,
     by: Any = None,
     period: str | None = None,
-    sample_weight: Any = None,
 ) -> Tally:
     """Count the patterns on some rows. The arguments are those of `eprc.evidence.evaluate`."""
     rows = patterns.schema.rows(X)

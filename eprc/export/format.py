@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal, NoReturn
 from msgspec import Meta, Struct, field
 
 # %% auto #0
-__all__ = ['FORMAT', 'VERSION', 'Scalar', 'Count', 'Mass', 'Weight', 'MODELS', 'PARTS', 'NOT_SAVED', 'Record', 'SavedColumn',
-           'SavedClass', 'SavedCondition', 'SavedPattern', 'SavedModel', 'Unsaved']
+__all__ = ['FORMAT', 'VERSION', 'Scalar', 'Count', 'Mass', 'Weight', 'Whole', 'MODELS', 'PARTS', 'NOT_SAVED', 'Record',
+           'SavedColumn', 'SavedClass', 'SavedCondition', 'SavedPattern', 'SavedTuning', 'SavedScores', 'SavedSize',
+           'SavedCard', 'SavedModel', 'Unsaved']
 
 # %% ../../nbs/chapters/65_format.ipynb #b4899ef9
 FORMAT, VERSION = "eprc-model", 1
@@ -72,7 +73,50 @@ class SavedPattern(Record):
     weighted: list[Mass] | None = None
     credit: float | None = None
 
+# %% ../../nbs/chapters/65_format.ipynb #c8b235b6
+Whole = Annotated[int, Meta(ge=-(2**40), le=2**40)]
 
+
+class SavedTuning(Record):
+    """EPRC's three numbers, and the columns of `tuning_results_`."""
+
+    rare_threshold: float
+    major_threshold: float
+    boost: float
+    results: dict[str, list[float]]
+
+
+class SavedScores(Record):
+    """Distinct scores from the highest down, with the weight of the rare rows and of the others at each."""
+
+    scores: list[Whole]
+    rare: list[Mass]
+    other: list[Mass]
+
+
+class SavedSize(Record):
+    """The card of the first few patterns: their points, each class's start, and its scores before any shift."""
+
+    points: list[Whole]
+    start: list[Whole]
+    scored: SavedScores
+    held_out: SavedScores
+
+
+class SavedCard(Record):
+    """The rare class's log-odds are `slope * rare_score + intercept`. The goal added `shift` to its start.
+
+    `patterns` is the longest card, and `sizes[k]` is the card of its first k.
+    """
+
+    slope: Annotated[float, Meta(gt=0)]
+    intercept: float
+    shift: Whole
+    taught: bool
+    patterns: list[SavedPattern]
+    sizes: list[SavedSize]
+
+# %% ../../nbs/chapters/65_format.ipynb #01c17504
 class SavedModel(Record):
     """The whole file. `named` says whether the columns came with names, and `rare` is the rare label."""
 
@@ -86,36 +130,31 @@ class SavedModel(Record):
     classes: Annotated[list[SavedClass], Meta(min_length=2)]
     columns: Annotated[list[SavedColumn], Meta(min_length=1)]
     patterns: list[SavedPattern]
-    fitted: dict[str, Any]
+    tuning: SavedTuning | None = None
+    card: SavedCard | None = None
 
-# %% ../../nbs/chapters/65_format.ipynb #c8b235b6
-MODELS: dict[str, dict[str, Literal["number", "table"]]] = {
-    "CEPClassifier": {},
-    "CAEPClassifier": {},
-    "PBC4cipClassifier": {},
-    "PatternClassifier": {},
-    "EPRCClassifier": {
-        "rare_threshold_": "number",
-        "major_threshold_": "number",
-        "boost_": "number",
-        "tuning_results_": "table",
-    },
-}
+
+MODELS = (
+    *("CEPClassifier", "CAEPClassifier", "EPRCClassifier"),
+    *("PBC4cipClassifier", "PatternClassifier", "PatternScorecard"),
+)
 PARTS = (
     *("EmergingMiner", "ForestMiner", "Generate", "Prune", "Boost", "SupportVote", "CAEPVote", "PBC4cipVote"),
     *("ByClass", "BestK", "BestPattern", "Covering", "ByImbalance", "Closed", "Maximal"),
 )
 NOT_SAVED = ("n_jobs", "memory")
 
-# %% ../../nbs/chapters/65_format.ipynb #01c17504
+# %% ../../nbs/chapters/65_format.ipynb #ca94c379
 @dataclass(frozen=True)
 class Unsaved:
-    """Stands in a loaded model for a function of the user's."""
+    """Stands in a loaded model for a function or a splitter of the user's."""
 
     name: str
 
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(
             f"This model cannot be refitted: it used your own {self.name!r}, and a model file holds no code. "
-            "It still predicts. To refit it, give it that function again with set_params."
+            "It still predicts. To refit it, give it that again with set_params."
         )
+
+    split = __call__

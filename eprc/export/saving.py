@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from itertools import pairwise
 from math import inf, isfinite
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -23,11 +23,15 @@ from eprc.export.format import (
     NOT_SAVED,
     PARTS,
     VERSION,
+    SavedCard,
     SavedClass,
     SavedColumn,
     SavedCondition,
     SavedModel,
     SavedPattern,
+    SavedScores,
+    SavedSize,
+    SavedTuning,
     Unsaved,
 )
 from ..io.writing import FilePath, write_text
@@ -40,12 +44,14 @@ __all__ = ['save_model']
 def _condition(condition: Condition) -> SavedCondition:
     if isinstance(condition, Missing):
         return SavedCondition(condition.column, missing=not condition.negated)
-    tests: dict[str, Any] = {}
     if isinstance(condition, OneOf):
-        return SavedCondition(
-            condition.column,
-            **tests | {"not_among" if condition.negated else "among": list(condition.values)},
+        values = list(condition.values)
+        return (
+            SavedCondition(condition.column, not_among=values)
+            if condition.negated
+            else SavedCondition(condition.column, among=values)
         )
+    tests: dict[str, Any] = {}
     if condition.low > -inf:
         tests["at_least" if condition.low_included else "above"] = float(condition.low) + 0.0
     if condition.high < inf:
@@ -68,17 +74,40 @@ def _patterns(patterns: PatternSet) -> list[SavedPattern]:
         for at, (start, stop) in enumerate(pairwise(patterns.offsets))
     ]
 
+# %% ../../nbs/chapters/66_saving.ipynb #9e8dbbc1
+def _tuning(model: Any) -> SavedTuning:
+    chosen = model.rare_threshold_, model.major_threshold_, model.boost_
+    return SavedTuning(*chosen, model.tuning_results_.astype(float).to_dict("list"))
+
+
+def _card(model: Any) -> SavedCard:
+    def scores(counts: Any) -> SavedScores:
+        return SavedScores(counts.scores.tolist(), counts.rare.tolist(), counts.other.tolist())
+
+    cards, line = model.cards_, model.calibration_
+    sizes = [
+        SavedSize(
+            cards.points[size, :size].tolist(), cards.starts[size].tolist(), scores(own), scores(held_out)
+        )
+        for size, (own, held_out) in enumerate(zip(model.scored_, model.held_out_, strict=True))
+    ]
+    numbers = float(line.slope), float(line.intercept), int(model.shift_), bool(model.taught_)
+    return SavedCard(*numbers, _patterns(cards.patterns), sizes)
+
 # %% ../../nbs/chapters/66_saving.ipynb #4c3802fa
 def _is_ours(value: Any, names: Any) -> bool:
     return type(value).__name__ in names and type(value).__module__.startswith("eprc.")
 
 
 def _parameters(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _value(value) for name, value in values.items() if name not in NOT_SAVED}
+    kept = {name: value for name, value in values.items() if name not in NOT_SAVED}
+    if isinstance(kept.get("cv"), Collection):  # positions mean nothing without their rows
+        kept["cv"] = Unsaved("list of folds")
+    return {name: _value(value) for name, value in kept.items()}
 
 
 def _value(value: Any) -> Any:
-    """A parameter or a fitted attribute as JSON."""
+    """A parameter as JSON."""
     if isinstance(value, np.generic | np.ndarray | pd.Index | pd.Series | pd.api.extensions.ExtensionArray):
         value = value.tolist()
     match value:
@@ -92,30 +121,30 @@ def _value(value: Any) -> Any:
             return None
         case tuple():
             return {"tuple": list(map(_value, value))}
-        case pd.DataFrame():
-            return {"table": {name: _value(column) for name, column in value.items()}}
-        case Mapping():
-            return {"mapping": [[_value(key), _value(item)] for key, item in value.items()]}
         case set() | frozenset():
             return sorted(map(_value, value), key=str)
-        case Collection():
+        case Collection() if not isinstance(value, Mapping):
             return list(map(_value, value))
         case Unsaved():
             return {"unsaved": value.name}
     if _is_ours(value, PARTS):
-        settings = {field.name: getattr(value, field.name) for field in fields(value)}
+        settings = {field.name: getattr(value, field.name) for field in fields(cast(Any, value))}
         return {"part": type(value).__name__, "parameters": _parameters(settings)}
     return {"unsaved": getattr(value, "__name__", type(value).__name__)}
 
 # %% ../../nbs/chapters/66_saving.ipynb #d50154b3
-def _layout(saved: SavedModel) -> str:
-    dump, entries = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode, []
-    for name, value in msgspec.to_builtins(saved).items():
-        if isinstance(value, list) and value:
-            entries.append(f'  "{name}": [\n    ' + ",\n    ".join(map(dump, value)) + "\n  ]")
-        else:
-            entries.append(f'  "{name}": {dump(value)}')
-    return "{\n" + ",\n".join(entries) + "\n}\n"
+_dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def _layout(value: Any, margin: str = "\n") -> str:
+    """JSON in which each record of a list has its own line."""
+    inner = margin + "  "
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[" + ",".join(inner + _dump(record) for record in value) + margin + "]"
+    if isinstance(value, dict) and value:
+        entries = (f"{inner}{_dump(name)}: {_layout(entry, inner)}" for name, entry in value.items())
+        return "{" + ",".join(entries) + margin + "}"
+    return _dump(value)
 
 
 def save_model(model: Any, path: FilePath) -> None:
@@ -160,6 +189,7 @@ def save_model(model: Any, path: FilePath) -> None:
         list(map(SavedClass, labels, *sizes, starts)),
         columns,
         _patterns(patterns),
-        {name: _value(getattr(model, name)) for name in MODELS[kind]},
+        _tuning(model) if kind == "EPRCClassifier" else None,
+        _card(model) if kind == "PatternScorecard" else None,
     )
-    write_text(path, _layout(saved))
+    write_text(path, _layout(msgspec.to_builtins(saved)) + "\n")
