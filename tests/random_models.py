@@ -1,0 +1,75 @@
+"""Seeded awkward tables, and pattern sets on them that use every kind of condition and vote."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from eprc.conditions import Missing, OneOf, Pattern, Range
+from eprc.patterns import PatternSet
+from eprc.table import Table
+
+CUTS = [-1e300, -2.5, -1e-7, 0.0, 7e-6, 0.1, 0.3, 1.0, 2.0, 16777217.0, 1e9 + 0.1, 2.0**53, 1e22]
+TEXTS = ["it's", 'say "hi"', "back\\slash", "end\\", "", " ", "007", "7", "a", "A", "naïve ☃", "two\nlines"]
+TEXTS += ["'; DROP TABLE t; --", "*/ /*", "100%", "${x}", "NaN", "?", ":name"]
+LABELS = [["ok", "it's fraud"], [0, 1], [True, False], [1.0, 2.0, 10.0], ["b\\", "a", "d", "c"], [-1, 1]]
+
+
+def awkward_table(random, n_rows):
+    """Rows with gaps, infinities, values on and beside every cut, and names that need quoting."""
+    near = [np.nextafter(cut, side) if cut else cut for cut in CUTS for side in (-np.inf, cut, np.inf)]
+    numbers = [*near, np.inf, -np.inf, -0.0, *[np.nan] * 4]
+
+    def draw(values):
+        return [values[at] for at in random.integers(len(values), size=n_rows)]
+
+    return pd.DataFrame(
+        {
+            'a "quoted" > name': draw(numbers),
+            "select": np.array(draw([x for x in numbers if not 1e38 < abs(x) < np.inf]), np.float32),
+            "2nd `try`": pd.array(draw([-3, 0, 1, 2, 3, 16777217, 2**53 + 1, None]), "Int64"),
+            "shop's.name\\": pd.array(draw([*TEXTS, None, None]), "string"),
+            "t": pd.array(draw([True, False, None]), "boolean"),
+            "Größe */ %s": pd.Categorical(draw([10, 20, 30, -1, None])),
+            "rank": pd.Categorical(draw(["low", "mid", "high", None]), ["low", "mid", "high"], ordered=True),
+        }
+    )
+
+
+def random_condition(random, column):
+    negated = bool(random.integers(2))
+    if random.random() < 0.2:
+        return Missing(column.name, negated)
+    if column.kind != "numeric":
+        chosen = random.choice(
+            len(column.categories), random.integers(1, len(column.categories)), replace=False
+        )
+        return OneOf(column.name, tuple(column.categories[at] for at in chosen), negated)
+    low, high = sorted(random.choice(CUTS, 2, replace=False).tolist())
+    low, high = [(low, high), (-np.inf, high), (low, np.inf), (low, low)][
+        random.choice(4, p=[0.3, 0.3, 0.3, 0.1])
+    ]
+    return Range(column.name, low, high, negated or low == high, bool(random.integers(2)) or low == high)
+
+
+def random_model(seed, n_patterns=12, voters=None, n_rows=200):
+    """A pattern set, with new rows and labels for it. Weights are small whole numbers (many ties) or fractions."""
+    random, labels = np.random.default_rng(seed), LABELS[seed % len(LABELS)]
+    X, y = awkward_table(random, 300), [labels[at] for at in random.integers(len(labels), size=300 + n_rows)]
+    table = Table.from_data(X.replace({"shop's.name\\": {"A": "a"}}), y[:300])
+    assert len(table.schema.used) == X.shape[1]
+    columns = table.schema.columns
+    written = [
+        Pattern(
+            random_condition(random, columns[at])
+            for at in random.choice(7, random.integers(1, 4), replace=False)
+        )
+        for _ in range(n_patterns)
+    ]
+    patterns = PatternSet.from_patterns(written, table, [y[at % 300] for at in range(n_patterns)])
+    size = n_patterns + len(labels)
+    values = random.integers(-1, 3, size) * 1.0 if random.random() < 0.5 else random.normal(0.3, 1, size)
+    start = values[n_patterns:] if random.random() < 0.6 else None
+    voters = voters or ("first" if random.random() < 0.25 else "all")
+    patterns = replace(patterns.reweigh(values[:n_patterns]), start=start, voters=voters)
+    return patterns, awkward_table(random, n_rows), np.array(y[300:], object)
