@@ -115,7 +115,9 @@ def _hashable(value: Any) -> Any:
 
 def _shown(value: Any) -> str:
     return (
-        str(value).removesuffix(".0") if isinstance(value, float | np.floating) else quote_value(plain(value))
+        str(value + 0).removesuffix(".0")
+        if isinstance(value, float | np.floating)
+        else quote_value(plain(value))
     )
 
 

@@ -218,6 +218,7 @@ def _model(saved: SavedModel) -> PatternModel:
     model.patterns_, model.classes_ = patterns, patterns.classes
     model.pos_label_, model.n_features_in_ = patterns.classes.tolist()[patterns.rare], len(saved.columns)
     model.accuracy_alone_ = np.array([column.accuracy_alone for column in saved.columns], np.float64)
+    model.reading_ = msgspec.structs.asdict(saved.reading) if saved.reading else {}
     if saved.named:
         model.feature_names_in_ = np.array(list(patterns.schema.positions), object)
     return model

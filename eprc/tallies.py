@@ -15,10 +15,10 @@ from .columns import suggestion
 from .compiled import Array
 from .cover import count_rows, pack, weigh_rows
 from .patterns import PatternSet
-from .table import Rows, encode_labels
+from .table import Rows
 
 # %% auto #0
-__all__ = ['MAX_LINES', 'added_covers', 'Tally', 'label_positions', 'take_tally']
+__all__ = ['MAX_LINES', 'added_covers', 'Tally', 'take_tally']
 
 # %% ../nbs/chapters/60_tallies.ipynb #c07441dc
 def added_covers(covers: Array, labels: Array) -> Array:
@@ -75,16 +75,6 @@ class Tally:
         return Tally(matched, added, everything, pd.Index(groups), repeats)
 
 # %% ../nbs/chapters/60_tallies.ipynb #15bdb015
-def label_positions(classes: Array, y: Any, n_rows: int) -> Array:
-    """Each label's position among the classes of a fitted model."""
-    present, labels = encode_labels(y, n_rows)
-    known = {label: position for position, label in enumerate(classes.tolist())}
-    for label in present.tolist():
-        if label not in known:
-            raise ValueError(f"The label {label!r} is not one of the model's classes {list(known)}.")
-    return np.array([known[label] for label in present.tolist()], np.int32)[labels]
-
-
 def _groups(rows: Rows, by: Any, period: str | None) -> pd.Series[Any] | None:
     """The group of each row, from a column's name or from one value for each row."""
     if by is None:
@@ -100,9 +90,12 @@ def _groups(rows: Rows, by: Any, period: str | None) -> pd.Series[Any] | None:
     values = pd.Series(by)
     if period is None:
         return values
-    if values.dtype.kind in "iufb":
-        raise ValueError("period needs dates, but by= holds numbers.")
-    return pd.to_datetime(values, format="ISO8601").dt.tz_localize(None).dt.to_period(period)
+    dates = pd.to_datetime(values, format="ISO8601", errors="coerce")
+    if values.dtype.kind in "iufb" or (dates.isna() & values.notna()).any():
+        raise ValueError(
+            "period needs dates, or texts such as '2024-01-31'. Convert by= with pandas.to_datetime."
+        )
+    return dates.dt.tz_localize(None).dt.to_period(period)
 
 
 def _sum_rows(covers: Array, cells: Array, n_cells: int, weights: Array | None) -> Array:
@@ -131,8 +124,7 @@ def take_tally(
     kept, n_classes = weights > 0, 1 if y is None else len(patterns.classes)
     cells, groups = np.zeros(len(rows), np.int32), None
     if y is not None:
-        there = y if kept.all() or len(y) != len(rows) else np.asarray(y, object)[kept]
-        cells[kept] = label_positions(patterns.classes, there, int(kept.sum()))
+        cells[:] = patterns.labelled(rows, y).labels
     if (values := _groups(rows, by, period)) is not None:
         places, groups = pd.factorize(values[kept], sort=True, use_na_sentinel=False)
         cells[kept] += (places * n_classes).astype(np.int32)

@@ -49,7 +49,8 @@ def random_condition(random, column):
     low, high = [(low, high), (-np.inf, high), (low, np.inf), (low, low)][
         random.choice(4, p=[0.3, 0.3, 0.3, 0.1])
     ]
-    return Range(column.name, low, high, negated or low == high, bool(random.integers(2)) or low == high)
+    included = (negated and low > -np.inf) or low == high, bool(random.integers(2)) or high in (low, np.inf)
+    return Range(column.name, low, high, *included)
 
 
 def random_model(seed, n_patterns=12, voters=None, n_rows=200):

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, field
 # %% auto #0
 __all__ = ['FORMAT', 'VERSION', 'Scalar', 'Count', 'Mass', 'Weight', 'Whole', 'MODELS', 'PARTS', 'NOT_SAVED', 'Record',
            'SavedColumn', 'SavedClass', 'SavedCondition', 'SavedPattern', 'SavedTuning', 'SavedScores', 'SavedSize',
-           'SavedCard', 'SavedModel', 'Unsaved']
+           'SavedCard', 'SavedReading', 'SavedModel', 'Unsaved']
 
 # %% ../../nbs/chapters/65_format.ipynb #b4899ef9
 FORMAT, VERSION = "eprc-model", 1
@@ -117,6 +117,13 @@ class SavedCard(Record):
     sizes: list[SavedSize]
 
 # %% ../../nbs/chapters/65_format.ipynb #01c17504
+class SavedReading(Record):
+    """How `read_table` read the training file: the user's words for a missing value, and the decimal mark."""
+
+    missing: list[str]
+    decimal: Literal[".", ","] | None
+
+
 class SavedModel(Record):
     """The whole file. `named` says whether the columns came with names, and `rare` is the rare label."""
 
@@ -130,6 +137,7 @@ class SavedModel(Record):
     classes: Annotated[list[SavedClass], Meta(min_length=2)]
     columns: Annotated[list[SavedColumn], Meta(min_length=1)]
     patterns: list[SavedPattern]
+    reading: SavedReading | None = None
     tuning: SavedTuning | None = None
     card: SavedCard | None = None
 

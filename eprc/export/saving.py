@@ -29,6 +29,7 @@ from eprc.export.format import (
     SavedCondition,
     SavedModel,
     SavedPattern,
+    SavedReading,
     SavedScores,
     SavedSize,
     SavedTuning,
@@ -178,6 +179,7 @@ def save_model(model: Any, path: FilePath) -> None:
         )
         for column, alone in zip(patterns.schema.columns, model.accuracy_alone_.tolist(), strict=True)
     ]
+    reading = getattr(model, "reading_", {})
     saved = SavedModel(
         FORMAT,
         VERSION,
@@ -189,6 +191,7 @@ def save_model(model: Any, path: FilePath) -> None:
         list(map(SavedClass, labels, *sizes, starts)),
         columns,
         _patterns(patterns),
+        SavedReading(list(reading.get("missing", [])), reading.get("decimal")) if reading else None,
         _tuning(model) if kind == "EPRCClassifier" else None,
         _card(model) if kind == "PatternScorecard" else None,
     )

@@ -1,0 +1,191 @@
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from random_models import random_model
+from scipy.stats import binomtest
+
+import eprc
+from eprc.cover import plain_cover
+from eprc.evidence import evidence_table, pattern_ids, unseen_values
+from eprc.tallies import take_tally
+
+X, y = eprc.example.payments()
+TABLE = eprc.Table.from_data(X, y)
+PATTERNS = eprc.PatternSet.from_patterns(
+    ["amount > 700", "device is missing", "amount > 5000"], TABLE, ["fraud"] * 3
+)
+
+
+def share(part, whole):
+    return part / whole if whole else np.nan
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_figures_equal_a_count_by_hand(seed):
+    patterns, X, y = random_model(seed)
+    table, rows = patterns.evaluate(X, y), patterns.schema.rows(X)
+    taken = {label: np.zeros(len(X), bool) for label in patterns.classes.tolist()}
+    for pattern, line in zip(patterns, table.to_dict("records"), strict=True):
+        cover, own = plain_cover(pattern, rows), y == line["label"]
+        new = cover & ~taken[line["label"]]
+        so_far = taken[line["label"]] = taken[line["label"]] | cover
+        hits = int((cover & own).sum())
+        expected = {
+            "rows": cover.sum(),
+            f"rows_{line['label']}": hits,
+            "firing_rate": cover.mean(),
+            "precision": share(hits, cover.sum()),
+            "recall": hits / own.sum(),
+            "lift": share(hits, cover.sum()) / own.mean(),
+            "added_rows": new.sum(),
+            "added_hits": (new & own).sum(),
+            "added_precision": share((new & own).sum(), new.sum()),
+            "cumulative_recall": so_far[own].mean(),
+            "cumulative_precision": share((so_far & own).sum(), so_far.sum()),
+        }
+        for name, trials in (("precision", cover.sum()), ("recall", own.sum())):
+            ends = binomtest(hits, int(trials)).proportion_ci(method="wilson") if trials else (np.nan, np.nan)
+            expected[f"{name}_low"], expected[f"{name}_high"] = ends
+        assert {name: line[name] for name in expected} == pytest.approx(expected, nan_ok=True)
+
+
+def test_on_the_training_rows_it_is_the_training_table():
+    frame = PATTERNS[:2].to_frame()
+    assert_frame_equal(PATTERNS[:2].evaluate(X, y)[frame.columns], frame)
+
+
+@pytest.mark.parametrize(("precision", "firing_rate"), [(0.05, 0.1), (0.3, 0.02), (0.95, 0.005)])
+def test_the_interval_for_lift_holds_the_truth_often_enough(precision, firing_rate):
+    random, n_samples, n_rows = np.random.default_rng(0), 300, 2000
+    fired = random.random(n_samples * n_rows) < firing_rate
+    labels = random.random(len(fired)) < np.where(fired, precision, 0.01)
+    rows = pd.DataFrame({"fired": fired})
+    patterns = eprc.PatternSet.from_patterns(["fired = true"], eprc.Table.from_data(rows, labels), [True])
+    table = patterns.evaluate(rows, labels, by=np.arange(len(rows)) // n_rows)
+    truth = precision / (firing_rate * precision + (1 - firing_rate) * 0.01)
+    assert ((table["lift_low"] <= truth) & (truth <= table["lift_high"])).mean() >= 0.94
+
+
+@pytest.mark.parametrize("n_groups", [3, 20])
+def test_each_group_is_evaluated_as_if_alone(n_groups):
+    patterns, X, y = random_model(3, n_patterns=4)
+    X["branch"] = np.where(np.arange(len(X)) % n_groups, np.arange(len(X)) % n_groups, np.nan)
+    table = patterns.evaluate(X, y, by="branch")
+    assert len(table) == 4 * n_groups
+    for group, lines in table.fillna({"group": 0}).groupby("group"):
+        own = X["branch"].fillna(0) == group
+        assert_frame_equal(
+            lines.drop(columns="group").reset_index(drop=True), patterns.evaluate(X[own], y[own])
+        )
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda days: days, lambda days: days.astype(str), lambda days: days.tz_localize("Asia/Tokyo")]
+)
+def test_dates_are_grouped_by_period(convert):
+    table = PATTERNS[:1].evaluate(
+        X.assign(day=convert(pd.date_range("2024-01-29", periods=24))), y, by="day", period="M"
+    )
+    assert table["group"].astype(str).tolist() == ["2024-01", "2024-02"] and table["rows"].tolist() == [2, 3]
+
+
+def test_without_labels_there_are_firing_rates_alone():
+    table = PATTERNS.evaluate(X)
+    assert table["firing_rate"].tolist() == [5 / 24, 3 / 24, 0] and table["added_rows"].tolist() == [5, 2, 0]
+    assert not {"precision", "recall", "lift", "rows_fraud"} & set(table)
+
+
+def test_what_cannot_be_measured_is_undefined():
+    empty = PATTERNS.evaluate(X, y).iloc[2]
+    assert empty["rows"] == empty["recall"] == 0
+    assert empty[["precision", "precision_low", "lift", "lift_high", "confidence"]].isna().all()
+    honest = PATTERNS.evaluate(X[6:], y[6:]).iloc[0]
+    assert honest["precision"] == 0 and honest[["recall", "lift", "lift_low"]].isna().all()
+    assert PATTERNS.evaluate(X[:0], y[:0])["rows"].tolist() == [0, 0, 0]
+    assert PATTERNS.evaluate(X[:0], y[:0], by="place").empty
+    assert list(PATTERNS[:0].evaluate(X, y)) == list(PATTERNS.evaluate(X, y))
+
+
+def test_a_whole_weight_is_a_repeated_row():
+    patterns, X, y = random_model(0)
+    weights = np.arange(len(X)) % 4
+    repeated = np.repeat(np.arange(len(X)), weights)
+    weighted, expected = (
+        patterns.evaluate(X, y, sample_weight=weights),
+        patterns.evaluate(X.iloc[repeated], y[repeated]),
+    )
+    assert_frame_equal(
+        weighted.select_dtypes(float).filter(regex="^(?!weighted)"), expected.select_dtypes(float)
+    )
+    assert (weighted["weighted_ok"] == expected["rows_ok"]).all()
+    assert (weighted["rows"] == patterns.matches(X[weights > 0]).sum(axis=0)).all()
+
+
+def test_class_weights_bring_no_new_evidence():
+    balanced = PATTERNS.evaluate(X, y, sample_weight=np.where(y == "fraud", 2, 2 / 3))
+    names = ["rows_fraud", "recall", "recall_low", "recall_high"]
+    assert_frame_equal(balanced[names], PATTERNS.evaluate(X, y)[names])
+
+
+@pytest.mark.parametrize("by", [None, "rank", "Größe */ %s", "t", "shop's.name\\", "select"])
+def test_tallies_of_parts_add_up_to_the_whole(by):
+    patterns, X, y = random_model(4)
+    weights = np.r_[np.ones(50), np.linspace(0, 2, 150)]
+    parts = [slice(0, 1), slice(1, 1), slice(1, 50), slice(50, 200)]
+    total = reduce(add, (take_tally(patterns, X[part], y[part], weights[part], by) for part in parts))
+    assert_frame_equal(
+        evidence_table(patterns, total, 0.9, ()),
+        patterns.evaluate(X, y, by=by, sample_weight=weights, confidence=0.9, measures=()),
+    )
+
+
+def test_ids_depend_on_the_conditions_alone():
+    texts = [
+        "amount > 700",
+        "amount >= 700",
+        "amount <= 700",
+        'place = "home"',
+        'place != "home"',
+        "place is missing",
+    ]
+    patterns = eprc.PatternSet.from_patterns(texts, TABLE)
+    ids = pattern_ids(patterns)
+    assert len(set(ids)) == len(texts)
+    assert pattern_ids(replace(patterns, labels=1 - patterns.labels)[::-1].reweigh(7)) == ids[::-1]
+    assert pattern_ids(PATTERNS)[1] == "p0be4f569a19e"  # users keep ids, so no release may change them
+
+
+def test_unseen_values_are_counted_and_gaps_are_not():
+    later = X.assign(place=["moon"] * 3 + ["sea"] + [None] * 20)
+    assert unseen_values(PATTERNS, later).to_numpy().tolist() == [["place", "moon", 3], ["place", "sea", 1]]
+    assert unseen_values(PATTERNS, X).empty
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": y.str.upper()}, "'FRAUD' is not one of the model's classes"),
+        ({"y": y[:5]}, "24 rows but y has 5"),
+        ({"y": y[:5], "sample_weight": [0] + [1] * 23}, "24 rows but y has 5"),
+        ({"by": "plaec"}, "Did you mean 'place'"),
+        ({"by": ["place", "channel"]}, "one column"),
+        ({"period": "M"}, "period needs by"),
+        ({"by": "amount", "period": "M"}, "needs dates"),
+        ({"by": "place", "period": "M"}, "needs dates"),
+        ({"sample_weight": [-1] * 24}, "not negative"),
+        ({"confidence": 95}, "confidence must be"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        PATTERNS.evaluate(X, **options)
+
+
+def test_too_many_lines_are_refused():
+    with pytest.raises(ValueError, match="coarser groups"):
+        PATTERNS[[0] * 50_000].evaluate(X, by="amount")

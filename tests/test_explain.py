@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+from random_models import random_model
+
+import eprc
+from eprc.cover import pack
+from eprc.explain import NO_MATCH, explain, reasons, strongest
+from eprc.scores import rare_score
+
+X, y = eprc.example.payments()
+TEXTS = ['amount > 500 and place = "abroad"', "device is missing", 'channel = "shop"', 'place != "home"']
+CARD = eprc.PatternSet.from_patterns(TEXTS, eprc.Table.from_data(X, y)).reweigh([5, 3, 4, 1])
+
+
+@pytest.mark.parametrize("voters", ["all", "first", 0.5])
+@pytest.mark.parametrize("seed", range(6))
+def test_contributions_add_up_to_the_score_on_every_row(seed, voters):
+    patterns, X, _ = random_model(seed, voters=voters)
+    for top in (None, 2):
+        lines = explain(patterns, X, top)
+        np.testing.assert_allclose(
+            lines.groupby("row")["contribution"].sum(), rare_score(patterns, X), atol=1e-12
+        )
+        assert lines["position"].is_monotonic_increasing
+        assert (
+            lines["position"][lines["id"] == "none"].tolist()
+            == np.flatnonzero(~patterns.matches(X).any(axis=1)).tolist()
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_lines_are_the_matches_under_the_ids_of_evaluate(seed):
+    patterns, X, _ = random_model(seed, voters="all")
+    lines, known = explain(patterns, X).dropna(subset="label"), patterns.evaluate(X)
+    rows, matched = np.nonzero(patterns.matches(X))
+    expected = known.iloc[matched].assign(row=rows)
+    names = ["row", "id", "pattern", "label"]
+    assert sorted(lines[names].to_numpy().tolist()) == sorted(expected[names].to_numpy().tolist())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_top_and_reasons_are_the_head_of_the_full_explanation(seed):
+    patterns, X, _ = random_model(seed)
+    full, short = (explain(patterns, X, top).dropna(subset="label") for top in (None, 2))
+    assert short.to_numpy().tolist() == full.groupby("row").head(2).to_numpy().tolist()
+    expected = [NO_MATCH] * len(X)
+    for row, lines in full.groupby("row"):
+        texts = [
+            f"{text} ({value:+.3g})"
+            for text, value in zip(lines["pattern"], lines["contribution"], strict=True)
+        ]
+        expected[row] = "; ".join(texts[:2] + [f"{len(texts) - 2} more"] * (len(texts) > 2))
+    assert reasons(patterns, X, 2).tolist() == expected
+
+
+def test_the_kernel_agrees_with_a_sort():
+    random = np.random.default_rng(0)
+    matched, labels = random.random((30, 150)) < 0.15, random.integers(3, size=30, dtype=np.int32)
+    points, toward = random.integers(-3, 9, 30), random.integers(-1, 2, (3, 150))
+    for row, best in enumerate(strongest(pack(matched), labels, points, toward, 4)):
+        ranked = sorted(np.flatnonzero(matched[:, row]), key=lambda p: -points[p] * toward[labels[p], row])
+        assert best.tolist() == [*ranked, -1, -1, -1, -1][:4]
+
+
+def test_a_line_shows_the_rows_own_values_and_index():
+    rows = X[1:3].assign(amount=np.float32([780.1, 3]), place=["moon", "home"]).set_axis(["a", "a"])
+    assert explain(CARD, rows)[
+        ["row", "position", "pattern", "values", "contribution"]
+    ].to_numpy().tolist() == [
+        ["a", 0, "device is missing", "device is missing", 3],
+        ["a", 0, 'place != "home"', 'place = "moon"', 1],
+        ["a", 1, NO_MATCH, "", 0],
+    ]
+    assert explain(CARD, rows.assign(place="abroad"))["values"][0] == 'amount = 780.1, place = "abroad"'
+    assert reasons(CARD, rows).index.tolist() == ["a", "a"]
+
+
+def test_rows_in_later_blocks_are_explained_alike():
+    many = pd.concat([X] * 3000, ignore_index=True)
+    assert reasons(CARD, many).tolist() == reasons(CARD, X).tolist() * 3000
+    assert explain(CARD, many)["values"].tolist() == explain(CARD, X)["values"].tolist() * 3000
+
+
+def test_no_rows_no_patterns_and_arrays():
+    assert list(explain(CARD, X[:0])) == list(explain(CARD, X)) and reasons(CARD, X[:0]).empty
+    assert explain(CARD[:0], X)["pattern"].tolist() == reasons(CARD[:0], X).tolist() == [NO_MATCH] * 24
+    pd.testing.assert_frame_equal(explain(CARD, X.to_numpy()), explain(CARD, X))
+
+
+def test_an_explanation_too_long_to_hold_is_refused_and_top_helps():
+    patterns, many = CARD[[3] * 3000], pd.concat([X[:2]] * 500)
+    with pytest.raises(ValueError, match="set top="):
+        explain(patterns, many)
+    assert explain(patterns, many, top=1)["contribution"].tolist() == [1, 2999] * 1000
