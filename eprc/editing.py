@@ -17,7 +17,7 @@ from .conditions import Pattern
 from .parsing import parse_pattern
 from .patterns import PatternSet, pattern_texts
 from .quality import ratio
-from .table import Table, check_weights, encode_labels
+from .table import Table
 
 # %% auto #0
 __all__ = ['with_written', 'listed', 'Edit', 'edit_patterns']
@@ -47,13 +47,9 @@ def _table_like(patterns: PatternSet, X: Any, y: Any, sample_weight: Any, ban: l
     """Labelled rows under the patterns' schema and classes, with some more columns banned."""
     banned = {patterns.schema[name].name for name in ban}
     columns = tuple(replace(c, left_out="banned") if c.name in banned else c for c in patterns.schema.columns)
-    rows = replace(patterns.schema, columns=columns).rows(X)
-    classes, labels = encode_labels(y, len(rows))
-    table = Table(rows.schema, rows.source, len(rows), labels, classes, patterns.rare)
-    weights = check_weights(sample_weight, len(rows))
-    table = table if weights is None else table.weighted(weights)
-    if classes.tolist() != patterns.classes.tolist() or not table.counts.all():
-        present = classes[table.counts > 0].tolist()
+    table = replace(patterns, schema=replace(patterns.schema, columns=columns)).labelled(X, y, sample_weight)
+    if not table.counts.all():
+        present = table.classes[table.counts > 0].tolist()
         raise ValueError(
             f"The rows must hold the model's classes {patterns.classes.tolist()}, not {present}."
         )

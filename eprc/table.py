@@ -25,6 +25,11 @@ __all__ = ['MAX_CLASSES', 'Schema', 'Rows', 'encode_labels', 'check_weights', 'T
 # %% ../nbs/chapters/11_table.ipynb #17010f8e
 def _split_columns(X: Any) -> tuple[list[str] | None, list[Any], int]:
     """The names (if any), the values of each column, and the number of rows."""
+    if hasattr(X, "map_partitions"):
+        raise TypeError(
+            "This needs rows in memory, such as X.sample(frac=0.1).compute(). A Dask DataFrame works for "
+            "PatternScorecard.fit, and for every model's predict, rare_score and patterns_.evaluate."
+        )
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
     if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):

@@ -22,6 +22,7 @@ from ..compiled import Array
 from ..conditions import Pattern
 from ..editing import edit_patterns, listed
 from ..leaks import SUSPICIOUS, accuracy_alone
+from ..partitions import by_partition
 from ..patterns import PatternSet
 from ..table import Rows, Table
 
@@ -154,16 +155,19 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         _warn_if_weak(self.patterns_, table, self._remedy)
         return self
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The predicted label of each row."""
         rows = self._rows(X)
         return scores.predict(self.patterns_, rows)
 
+    @by_partition
     def decision_function(self, X: Any) -> Array:
         """Scores as scikit-learn has them: positive favours `classes_[1]`, or one column for each of many classes."""
         rows = self._rows(X)
         return decision(self.patterns_, rows)
 
+    @by_partition
     def rare_score(self, X: Any) -> Array:
         """How far the rare class leads on each row. A row is flagged exactly when this is above zero."""
         rows = self._rows(X)
@@ -213,12 +217,15 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         model._adopt(model._weigh(edit.patterns, edit.table), edit.table)
         return model
 
-    def explain(self, X: Any) -> pd.DataFrame:
-        """One line for each row and pattern that fired, with contributions that add up to `rare_score`."""
+    def explain(self, X: Any, top: int | None = None) -> pd.DataFrame:
+        """One line for each row and pattern that fired, with contributions that add up to `rare_score`.
+
+        With `top`, each row lists only its weightiest patterns, and one more line sums the others.
+        """
         from eprc.explain import explain
 
         check_is_fitted(self, "patterns_")
-        return explain(self.patterns_, X)
+        return explain(self.patterns_, X, top)
 
     def to_sql(self, table: str = "data", dialect: str = "sqlite") -> str:
         """A SELECT on the named table that adds the columns `score` and `prediction`."""
