@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -18,22 +18,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import scores
 from ..compiled import Array
-from ..editing import listed
 from .base import PatternModel, _warn_if_weak
+from ..partitions import by_partition, is_partitioned
 from ..patterns import PatternSet
+from ..sampling import fit_partitions, tally_partitions
+from ..scorecard import decisions
 from ..scorecard.card import Card
-from eprc.scorecard.decisions import (
-    Calibration,
-    Goal,
-    ScoreCounts,
-    calibrate,
-    lowest_flagged,
-    operating_points,
-)
+from ..scorecard.decisions import Calibration, Goal, ScoreCounts, calibrate, lowest_flagged
 from ..scorecard.points import bits
 from ..scorecard.validation import Cards, Split, Tally, learn, make_splits, tally
 from ..settings import check_number, draw_seeds
-from ..table import Table, check_weights, encode_labels
+from ..table import Table
 
 MAX_PATTERNS = 60
 
@@ -50,6 +45,8 @@ def _splits_from(cv: Any, X: Any, y: Any, groups: Any, sample_weight: Any, table
             np.bincount(np.arange(len(kept))[part], minlength=len(kept))[kept] * table.row_weights
             for part in parts
         )
+        if train @ test:
+            raise ValueError("A fold of cv holds out rows that it also trains on.")
         if np.bincount(table.labels, train).all():
             splits.append((train, test))
     if not splits or not np.bincount(table.labels, sum(test for _, test in splits)).all():
@@ -57,22 +54,6 @@ def _splits_from(cv: Any, X: Any, y: Any, groups: Any, sample_weight: Any, table
             "cv must give folds that train on every class and, between them, hold out every class."
         )
     return splits
-
-
-def _labelled(patterns: PatternSet, X: Any, y: Any, sample_weight: Any) -> Table:
-    """Rows under a fitted model's schema and classes. Any class may be absent."""
-    rows = patterns.schema.rows(X)
-    found, labels = encode_labels(y, len(rows))
-    positions = pd.Index(patterns.classes.tolist(), dtype=object).get_indexer(
-        pd.Index(found.tolist(), dtype=object)
-    )
-    if (positions < 0).any():
-        raise ValueError(
-            f"{found[positions < 0].tolist()[0]!r} is not one of the classes {patterns.classes.tolist()}."
-        )
-    table = Table(rows.schema, rows.source, len(rows), positions[labels], patterns.classes, patterns.rare)
-    weights = check_weights(sample_weight, len(rows))
-    return table if weights is None else table.weighted(weights)
 
 
 def _counted(cards: Cards, counted: Tally) -> Cards:
@@ -186,7 +167,7 @@ class PatternScorecard(PatternModel):
         Parameters
         ----------
         X, y, sample_weight
-            As for every `PatternModel`.
+            As for every `PatternModel`. X may also be a Dask DataFrame, with y a Dask Series.
         groups : array of shape (n_rows,), default=None
             Passed to the splitter in `cv`.
         validation : (X, y) or (X, y, sample_weight), default=None
@@ -199,7 +180,10 @@ class PatternScorecard(PatternModel):
             isinstance(validation, tuple | list) and len(validation) in (2, 3)
         ):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
-        table = Table.from_data(X, y, sample_weight, self.pos_label, listed(self.ban))
+        if is_partitioned(X):
+            fit_partitions(self, X, y, sample_weight, groups, validation)
+            return self
+        table = self._table(X, y, sample_weight)
         required = self._required(table)
         if len(required) > self.max_patterns:
             raise ValueError(
@@ -213,15 +197,17 @@ class PatternScorecard(PatternModel):
         teacher = None if self.teacher == "auto" else bool(self.teacher)
         self._learn(table, splits, required, self.max_patterns, teacher)
         if validation is not None:
-            self._validate(self.tally(*validation))
+            checked = self.cards_.patterns.labelled(*validation)
+            self._validate(tally(self.cards_.patterns, checked, checked.weights))
         self._adopt(self._settle(len(self.cards_.patterns)), table)
         _warn_if_weak(self.patterns_, table, self._remedy)
         return self
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_` for each row, at the true base rate."""
-        check_is_fitted(self, "patterns_")
-        card, totals = self.patterns_, scores.class_points(self.patterns_, X)
+        rows = self._rows(X)
+        card, totals = self.patterns_, scores.class_points(self.patterns_, rows)
         others = np.delete(totals, card.rare, axis=0).T
         rare = self.calibration_(totals[card.rare] - others.max(axis=1))
         rest = (1 - rare)[:, None]
@@ -267,8 +253,10 @@ class PatternScorecard(PatternModel):
 
     def tally(self, X: Any, y: Any, sample_weight: Any = None) -> Tally:
         """Count some rows for `recount`. The tallies of the parts of a table add up with `+`."""
-        check_is_fitted(self, "cards_")
-        table = _labelled(self.cards_.patterns, X, y, sample_weight)
+        check_is_fitted(self)
+        if is_partitioned(X):
+            return cast(Tally, tally_partitions(self, X, y, sample_weight))
+        table = self.cards_.patterns.labelled(X, y, sample_weight)
         return tally(self.cards_.patterns, table, table.weights)
 
     def recount(self, counted: Tally) -> Self:
@@ -298,7 +286,7 @@ class PatternScorecard(PatternModel):
         """What to expect of flagging every row from `lowest_score` up, for each score that the card gives."""
         check_is_fitted(self, "patterns_")
         size = len(self.patterns_)
-        table = operating_points(self.scored_[size], self.held_out_[size])
+        table = decisions.operating_points(self.scored_[size], self.held_out_[size])
         table["lowest_score"] += self.shift_
         return table.assign(threshold=self.calibration_(table["lowest_score"].to_numpy() - 0.5))
 

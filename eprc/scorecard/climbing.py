@@ -11,7 +11,7 @@ from ..compiled import Array, kernel
 
 # %% auto #0
 __all__ = ['MISSING', 'UNLISTED', 'FIRST', 'MAX_VALUES', 'THRIFT', 'gain', 'best_condition', 'cover_of', 'histograms', 'climb',
-           'tidy']
+           'tidy', 'pull_of']
 
 # %% ../../nbs/chapters/51_climbing.ipynb #f2eb8b5c
 MISSING, UNLISTED, FIRST = 0, 1, 2
@@ -198,3 +198,14 @@ def tidy(lines: Array, sizes: Array, ordered: Array, columns: Array, allowed: Ar
             bounds += cuts_below and cuts_above
         bounds += cuts_any
     return bounds
+
+# %% ../../nbs/chapters/51_climbing.ipynb #4aa2d462
+@kernel
+def pull_of(cell: Array, shares: Array, mass: Array, weights: Array, label: int) -> Array:
+    """Each row's slope and curvature of the loss in one class's score (rows × 2), given each cell's shares."""
+    pull = np.empty((len(cell), 2))
+    for row in range(len(cell)):
+        share = shares[cell[row], label]
+        pull[row, 0] = mass[row, label] - weights[row] * share
+        pull[row, 1] = weights[row] * share * (1 - share) + 1e-12
+    return pull

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
 from ..compiled import Array, kernel
+from ..runs import first_of_each_run
 
 # %% auto #0
 __all__ = ['POINTS_PER_LOG_ODDS', 'add_by_cell', 'to_cells', 'bits', 'class_shares', 'plain_loss', 'fit_values', 'whole_points']
@@ -24,10 +24,13 @@ def add_by_cell(cell: Array, mass: Array, n_cells: int) -> Array:
     return total
 
 
-def to_cells(signatures: Array, mass: Array) -> tuple[Array, Array]:
-    """The distinct signatures, and the mass of each class that has each."""
-    cell, distinct = pd.factorize(signatures)
-    return distinct, add_by_cell(cell, mass, len(distinct))
+def to_cells(signatures: Array) -> tuple[Array, Array]:
+    """Each row's cell, and each cell's signature."""
+    places = np.arange(len(signatures) + 1)
+    first = first_of_each_run(places, signatures)
+    leaders = (first == places[:-1]).nonzero()[0]
+    places[leaders] = np.arange(len(leaders))
+    return places[first], signatures[leaders]
 
 
 def bits(signatures: Array, n_patterns: int) -> Array:

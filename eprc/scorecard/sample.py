@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -20,7 +21,8 @@ from .climbing import FIRST, MISSING, UNLISTED
 from ..table import Table
 
 # %% auto #0
-__all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'evenly', 'draw_rows', 'screen', 'Sample', 'draw_sample', 'code_levels', 'to_condition']
+__all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'evenly', 'thin', 'draw_rows', 'screen', 'Sample', 'draw_sample', 'code_levels',
+           'to_condition']
 
 # %% ../../nbs/chapters/52_sample.ipynb #ef3f5c46
 def evenly(weights: Array, count: int, random: np.random.Generator) -> Array:
@@ -30,24 +32,33 @@ def evenly(weights: Array, count: int, random: np.random.Generator) -> Array:
     return np.minimum(np.searchsorted(reached, marks), len(weights) - 1)
 
 
-def draw_rows(
-    table: Table, weights: Array, keys: Array | None, most: int, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """At most `most` rows of each class, and how many rows each stands for. Rows with one key are merged."""
+def thin(labels: Array, weights: Array, most: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """The positions of at most `most` rows of each class, and their weights: their own, or the times drawn."""
     drawn, counted = [], []
-    whole = table.weights is None or not (table.weights % 1).any()
-    for label in range(len(table.classes)):
-        rows = np.flatnonzero((table.labels == label) & (weights > 0))
-        own = weights[rows] if whole else weights[rows] / weights[rows].mean()
-        if keys is not None:
-            _, first, kind = np.unique(keys[rows], return_index=True, return_inverse=True)
-            rows, own = rows[first], np.bincount(kind, own).round(9)
+    for label in range(labels.max() + 1):
+        rows = np.flatnonzero((labels == label) & (weights > 0))
+        own = weights[rows]
         if len(rows) > most:
             picked, times = np.unique(evenly(own, most, random), return_counts=True)
             rows, own = rows[picked], times.astype(np.float64)
         drawn.append(rows)
         counted.append(own)
     return np.concatenate(drawn), np.concatenate(counted)
+
+
+def draw_rows(
+    table: Table, labels: Array, weights: Array, keys: Array | None, most: int, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Thin a table. With `keys`, equal rows are first merged and all are put in the order of their keys."""
+    if (
+        table.weights is not None and (table.weights % 1).any()
+    ):  # these are no counts, so rows are the evidence
+        weights = weights * (table.counts / table.mass)[table.labels]
+    if keys is None:
+        return thin(labels, weights, most, random)
+    _, first, kind = np.unique(keys + labels.astype(np.uint64), return_index=True, return_inverse=True)
+    rows, counted = thin(labels[first], np.bincount(kind, weights).round(9), most, random)
+    return first[rows], counted
 
 # %% ../../nbs/chapters/52_sample.ipynb #dd9c5811
 MAX_ROWS = 4000
@@ -75,26 +86,28 @@ class Sample:
     """Rows of a table. Line i of `ranks` holds each row's position in `levels[i]`, or -1 if it is missing.
 
     The levels are a column's distinct values, as `Column.read` gives them. `weights` counts the rows that
-    each one stands for.
+    each one stands for. `labels` are positions in `classes`, which lists the table's classes from the largest
+    to the rare one, so that their names change nothing.
     """
 
     columns: list[Column]
     levels: list[Array]
     ranks: Array
+    classes: Array
     labels: Array
     weights: Array
 
-    @property
+    @cached_property
     def ordered(self) -> Array:
         """Which columns have an order."""
         return np.array([column.kind in ("numeric", "ordinal") for column in self.columns], bool)
 
-    @property
+    @cached_property
     def mass(self) -> Array:
         """The total weight of each class."""
         return np.bincount(self.labels, self.weights)
 
-    @property
+    @cached_property
     def balanced(self) -> Array:
         """Weights under which every class counts the same, and all the rows sum to 1."""
         return self.weights / self.mass[self.labels] / len(self.mass)
@@ -104,7 +117,9 @@ def draw_sample(
     table: Table, weights: Array, keys: Array | None, needed: Iterable[str], random: np.random.Generator
 ) -> Sample:
     """Sample the rows of a table under the given weights."""
-    rows, counted = draw_rows(table, weights, keys, MAX_ROWS * 2 // len(table.classes), random)
+    classes = np.lexsort((-table.mass, np.arange(len(table.classes)) == table.rare))
+    labels = np.argsort(classes).astype(np.uint8)[table.labels]
+    rows, counted = draw_rows(table, labels, weights, keys, MAX_ROWS * 2 // len(classes), random)
     positions = screen(table, rows, counted, needed)
     levels, ranks = [], np.full((len(positions), len(rows)), -1, np.int32)
     for line, position in zip(ranks, positions, strict=True):
@@ -112,7 +127,14 @@ def draw_sample(
         known = ~np.isnan(values)
         distinct, line[known] = np.unique(values[known], return_inverse=True)
         levels.append(distinct)
-    return Sample([table.schema.columns[at] for at in positions], levels, ranks, table.labels[rows], counted)
+    return Sample(
+        [table.schema.columns[at] for at in positions],
+        levels,
+        ranks,
+        classes,
+        labels[rows].astype(np.intp),
+        counted,
+    )
 
 # %% ../../nbs/chapters/52_sample.ipynb #8dc840b2
 def code_levels(sample: Sample, line: int, max_bins: int) -> Array:

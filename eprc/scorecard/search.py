@@ -9,20 +9,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ..compiled import Array
+from ..compiled import Array, kernel
 from ..conditions import Pattern
-from .climbing import FIRST, climb, cover_of, tidy
+from .climbing import FIRST, climb, cover_of, pull_of, tidy
 from .points import add_by_cell, class_shares, fit_values, to_cells, whole_points
 from .sample import Sample, code_levels, to_condition
 from .teacher import teach
 
 # %% auto #0
-__all__ = ['S', 'Lesson', 'Line', 'admit', 'Draft', 'proposals', 'extend', 'fill', 'Ladder', 'to_ladder', 'search']
+__all__ = ['S', 'MIN_ODDS_RATIO', 'MAX_OVERLAP', 'Lesson', 'Line', 'is_honest', 'admit', 'Draft', 'proposals', 'extend', 'fill',
+           'Ladder', 'to_ladder', 'search']
 
 # %% ../../nbs/chapters/54_search.ipynb #2df43656
-S = dict(bins=40, ridge=5e-4, price=1e-4, pridge=0.1, pprice=1.0, dup=0.9, rounds=2, tidy=1, odds=1.2)
+S = dict(bins=48, ridge=6e-4, price=1e-4, pridge=0.1, pprice=1.0, dup=1, rounds=2, tidy=1)
 
 # %% ../../nbs/chapters/54_search.ipynb #8377f568
 class Lesson:
@@ -34,12 +34,11 @@ class Lesson:
     def __init__(self, sample: Sample, effort: float, random: np.random.Generator) -> None:
         self.sample, self.ordered, n_classes = sample, sample.ordered, len(sample.mass)
         self.taught = effort > 0
-        self.real_mass = sample.balanced[:, None] * (sample.labels[:, None] == np.arange(n_classes))
         if self.taught:
             self.ranks, self.mass = teach(sample, effort, random)
             self.ridge, self.price, max_bins = S["ridge"], S["price"], S["bins"]
         else:
-            self.ranks, self.mass = sample.ranks, (self.real_mass > 0) * sample.weights[:, None]
+            self.ranks, self.mass = sample.ranks, np.eye(n_classes)[sample.labels] * sample.weights[:, None]
             self.ridge, max_bins = S["pridge"], 240
             self.price = S["pprice"] * np.log(sum(min(len(levels), 20) + 1 for levels in sample.levels))
         self.level_codes = [code_levels(sample, line, max_bins) for line in range(len(sample.columns))]
@@ -81,22 +80,56 @@ class Line:
     written: Pattern | None = None
 
 # %% ../../nbs/chapters/54_search.ipynb #075a682e
-def admit(lesson: Lesson, label: int, columns: Array, allowed: Array, others: list[Line]) -> Line | None:
-    """A proposed pattern as a tidy line, unless the real rows contradict it or another line nearly repeats it."""
-    bounds = tidy(lesson.real_lines, lesson.sizes, lesson.ordered, columns, allowed)
-    real_cover = cover_of(lesson.real_lines, columns, allowed, -1)
-    support = real_cover @ lesson.real_mass * lesson.mass.shape[1]
-    own, rest = (
-        support[label],
-        np.average(support, weights=lesson.sample.mass * (np.arange(len(support)) != label)),
+MIN_ODDS_RATIO = 1.2
+MAX_OVERLAP = 0.9
+
+
+@kernel
+def _mark(signatures: Array, cover: Array, place: int) -> None:
+    """Set one bit of the covered rows' signatures."""
+    for row in range(len(cover)):
+        signatures[row] |= np.int64(cover[row]) << place
+
+
+@kernel
+def is_honest(
+    cover: Array, label: int, labels: Array, weights: Array, mass: Array, signatures: Array, n_lines: int
+) -> bool:
+    """Whether the real rows in a cover favour its class, and no line of the card covers nearly the same."""
+    own, rest, size = 0.0, 0.0, 0.0
+    for row in range(len(cover)):
+        own += weights[row] * (cover[row] & (labels[row] == label))
+        rest += weights[row] * (cover[row] & (labels[row] != label))
+    own, rest = own / mass[label], rest / (mass.sum() - mass[label])
+    if own * (1 - rest) <= MIN_ODDS_RATIO * rest * (1 - own) + 1e-12:
+        return False
+    shared, other = np.zeros(n_lines), np.zeros(n_lines)
+    for row in range(len(cover)):
+        weight = weights[row] / mass[labels[row]]
+        size += weight * cover[row]
+        sums = shared if cover[row] else other
+        for line in range(n_lines):
+            sums[line] += weight * ((signatures[row] >> line) & 1)
+    return bool((shared <= MAX_OVERLAP * (size + other)).all())
+
+
+def admit(rest: Draft, label: int, columns: Array, allowed: Array) -> Line | None:
+    """A proposed pattern as a tidy line, if it is an honest one."""
+    lesson, sample = rest.lesson, rest.lesson.sample
+    bounds = tidy(
+        lesson.real_lines if S["tidy"] else lesson.lines, lesson.sizes, lesson.ordered, columns, allowed
     )
-    if not bounds or own * (1 - rest) <= S["odds"] * rest * (1 - own) + 1e-12:
+    real_cover = cover_of(lesson.real_lines, columns, allowed, -1)
+    if not is_honest(
+        real_cover,
+        label,
+        sample.labels,
+        sample.weights,
+        sample.mass,
+        rest.real_signatures,
+        len(rest.lines) * S["dup"],
+    ):
         return None
-    if others:
-        covers = np.array([other.real_cover for other in others])
-        balanced = lesson.sample.balanced
-        if ((covers & real_cover) @ balanced > S["dup"] * ((covers | real_cover) @ balanced)).any():
-            return None
     cover = cover_of(lesson.lines, columns, allowed, -1)
     return Line(label, cover, real_cover, columns, allowed, lesson.price * (bounds + 0.5))
 
@@ -107,10 +140,12 @@ class Draft:
     def __init__(self, lesson: Lesson, lines: list[Line], guess: Array) -> None:
         self.lesson, self.lines = lesson, lines
         self.labels = np.array([line.label for line in lines], np.int64)
+        self.real_signatures = np.zeros(len(lesson.sample.labels), np.int64)
         signatures = np.zeros(len(lesson.mass), np.int64)
         for place, line in enumerate(lines):
-            signatures += line.cover * (1 << place)
-        self.cell, self.signatures = pd.factorize(signatures)
+            _mark(signatures, line.cover, place)
+            _mark(self.real_signatures, line.real_cover, place)
+        self.cell, self.signatures = to_cells(signatures)
         self.mass = add_by_cell(self.cell, lesson.mass, len(self.signatures))
         loss, self.values = fit_values(self.signatures, self.mass, self.labels, lesson.ridge, guess)
         self.cost = loss + sum(line.price for line in lines)
@@ -123,25 +158,24 @@ class Draft:
     def trial(self, line: Line) -> tuple[float, Array]:
         """The cost and the values that the draft would have with one more line."""
         mass = add_by_cell(2 * self.cell + line.cover, self.lesson.mass, 2 * len(self.signatures))
-        signatures = (self.signatures[:, None] + [0, 1 << len(self.lines)]).ravel()
-        labels, guess = np.append(self.labels, line.label), np.append(self.values, 0.0)
+        signatures = self.signatures.repeat(2)
+        signatures[1::2] += 1 << len(self.lines)
+        labels, guess = np.concatenate([self.labels, [line.label]]), np.concatenate([self.values, [0.0]])
         loss, values = fit_values(signatures, mass, labels, self.lesson.ridge, guess)
         return loss + line.price + sum(other.price for other in self.lines), values
 
-    def pull(self, label: int) -> Array:
-        """Each row's slope and curvature of the loss in the score of one class (rows × 2)."""
-        share = class_shares(self.signatures, self.labels, self.values)[:, label][self.cell]
-        pull, expected = np.empty((len(share), 2)), self.lesson.weights * share
-        pull[:, 0], pull[:, 1] = self.lesson.mass[:, label] - expected, expected * (1 - share) + 1e-12
-        return pull
+    @property
+    def shares(self) -> Array:
+        """The modelled share of each class in each cell."""
+        return class_shares(self.signatures, self.labels, self.values)
 
 # %% ../../nbs/chapters/54_search.ipynb #08bde36f
 def proposals(rest: Draft, old: Line | None, max_length: int, turn: int) -> Iterator[Line]:
     """Lines that might join a draft: the old one improved, and a new one for each class."""
     lesson, n_classes = rest.lesson, rest.mass.shape[1]
-    labels = list(range(n_classes))
+    labels, shares = list(range(n_classes)), rest.shares
     if n_classes > 3:  # the classes that are served worst, and one more in turn
-        served = (rest.mass * class_shares(rest.signatures, rest.labels, rest.values)).sum(axis=0)
+        served = (rest.mass * shares).sum(axis=0)
         labels = [
             *np.argsort(served / rest.mass.sum(axis=0), kind="stable")[:2].tolist(),
             (len(rest.lines) + turn) % n_classes,
@@ -150,16 +184,20 @@ def proposals(rest: Draft, old: Line | None, max_length: int, turn: int) -> Iter
     starts = [(label, *blank, turn % len(lesson.sizes)) for label in labels]
     if old is not None:
         starts.append((old.label, old.columns, old.allowed, 0))
-    pulls = {label: rest.pull(label) for label in {start[0] for start in starts}}
     for label, columns, allowed, passed_over in starts:
         columns, allowed = columns.copy(), allowed.copy()
         rows = (lesson.codes, lesson.lines, lesson.sizes, lesson.ordered)
-        climb(*rows, pulls[label], lesson.ridge, lesson.price, columns, allowed, passed_over)
+        pull = pull_of(rest.cell, shares, lesson.mass, lesson.weights, label)
+        climb(*rows, pull, lesson.ridge, lesson.price, columns, allowed, passed_over)
         variants = [columns]
         if not lesson.taught:  # on few rows the gain flatters small groups, so try each condition's absence
-            variants += [np.where(columns == column, -1, columns) for column in columns if column >= 0]
+            variants += [
+                np.where(columns == column, -1, columns)
+                for column in columns
+                if 0 <= column and (columns >= 0).sum() > 1
+            ]
         for variant in variants:
-            if line := admit(lesson, label, variant, allowed.copy(), rest.lines):
+            if line := admit(rest, label, variant, allowed.copy()):
                 yield line
 
 
@@ -211,9 +249,7 @@ def to_ladder(draft: Draft) -> Ladder:
         fits = {}
         for place in [place for place in left if draft.lines[place].written] or left:
             kept = sum(1 << other for other in [*order, place])
-            fits[place] = fit_values(
-                *to_cells(draft.signatures & kept, draft.mass), draft.labels, lesson.ridge, values
-            )
+            fits[place] = fit_values(draft.signatures & kept, draft.mass, draft.labels, lesson.ridge, values)
         order.append(min(fits, key=lambda place: fits[place][0]))
         left.remove(order[-1])
         values = fits[order[-1]][1]
@@ -222,25 +258,19 @@ def to_ladder(draft: Draft) -> Ladder:
         starts[len(order)] = whole_points(balanced - balanced[0])
     lines = [draft.lines[place] for place in order]
     patterns = [line.written or lesson.pattern(line.columns, line.allowed) for line in lines]
-    return Ladder(patterns, draft.labels[order], points, starts)
+    classes = lesson.sample.classes
+    return Ladder(patterns, classes[draft.labels[order]], points, starts[:, np.argsort(classes)])
 
 
 def search(
     lesson: Lesson, written: list[tuple[Pattern, int]], max_patterns: int, max_length: int, rounds: int
 ) -> Ladder:
     """The cards that a lesson leads to, given the patterns (with their classes) that they must hold."""
-    nothing = np.zeros(0)
-    lines = [
-        Line(
-            label,
-            lesson.cover(pattern, lesson.ranks),
-            lesson.cover(pattern, lesson.sample.ranks),
-            nothing,
-            nothing,
-            0.0,
-            pattern,
+    lines, sample = [], lesson.sample
+    for pattern, label in written:
+        covers = lesson.cover(pattern, lesson.ranks), lesson.cover(pattern, sample.ranks)
+        lines.append(
+            Line(sample.classes.tolist().index(label), *covers, np.zeros(0), np.zeros(0), written=pattern)
         )
-        for pattern, label in written
-    ]
     draft = Draft(lesson, lines, np.zeros(lesson.mass.shape[1] + len(lines)))
     return to_ladder(fill(draft, max_patterns, min(max_length, len(lesson.sizes)), rounds))

@@ -6,31 +6,31 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from ..compiled import Array, kernel
-from .sample import Sample, evenly
+from .sample import Sample, evenly, thin
 
 # %% auto #0
 __all__ = ['O', 'places', 'jitter', 'random_tree', 'forest_opinion', 'smooth_opinion', 'teach']
 
 # %% ../../nbs/chapters/53_teacher.ipynb #4e1ac692
 O = dict(
-    rank=0.4,
-    hi=0.3,
-    n0=100,
-    sw=0.15,
-    gam=1.5,
-    kl=0.1,
+    rank=0.35,
+    hi=0.36,
+    n0=200,
+    sw=0.1,
+    gam=2.0,
+    kl=0.004,
     lin=0.1,
-    m=64,
-    tk=1.0,
-    temp=1.3,
+    m=80,
+    tk=0.8,
+    temp=1.1,
     eps=0.02,
-    T=70,
+    T=60,
     N=1200,
     cap=1500,
-    hc=0.0,
+    tilt=1.0,
 )
 
 # %% ../../nbs/chapters/53_teacher.ipynb #6efa233c
@@ -160,8 +160,8 @@ def smooth_opinion(
         return np.vstack([np.exp(-sharpness * distances), np.float32(O["lin"] ** 0.5) * rows, constant])
 
     design, count = features(real), centres.shape[1]
-    penalty = O["kl"] * np.eye(len(design))
-    penalty[:count, :count] = O["kl"] * (features(centres)[:count] + 1e-3 * np.eye(count))
+    penalty = O["kl"] * len(real) * np.eye(len(design))
+    penalty[:count, :count] = O["kl"] * len(real) * (features(centres)[:count] + 1e-3 * np.eye(count))
 
     def loss(slopes: Array) -> float:
         scores = slopes.astype(np.float32) @ design
@@ -197,10 +197,8 @@ def teach(sample: Sample, effort: float, random: np.random.Generator) -> tuple[A
     weights = np.repeat(1 / n_classes / np.array(sizes), sizes)
     ranks, real, made = jitter(sample, source, random)
 
-    known = np.concatenate(
-        [random.permutation(rows)[: int(effort * O["cap"] * 2 / n_classes) + 1] for rows in members]
-    )
-    real, labels, counted = np.ascontiguousarray(real[:, known]), sample.labels[known], sample.weights[known]
+    known, counted = thin(sample.labels, sample.weights, int(effort * O["cap"] * 2 / n_classes) + 1, random)
+    real, labels = np.ascontiguousarray(real[:, known]), sample.labels[known]
     scores = np.zeros((len(source), n_classes))
     for label in [smallest] if n_classes == 2 else range(n_classes):
         inside, outside = counted * (labels == label), counted * (labels != label)
@@ -211,8 +209,10 @@ def teach(sample: Sample, effort: float, random: np.random.Generator) -> tuple[A
             / (1 + O["tk"])
             / O["temp"]
         )
-    odds = softmax(scores, axis=1)
+    odds = np.exp(scores.T.copy())
     for _ in range(12):  # shift the scores until every class has the same mass
-        odds /= weights @ odds
-        odds /= (odds @ np.ones(n_classes))[:, None]
+        odds /= odds.sum(axis=0)
+        odds /= (odds @ weights)[:, None]
+    odds = (odds / odds.sum(axis=0)).T.copy()
+    odds[:, 0] *= O["tilt"]
     return ranks, odds * weights[:, None]

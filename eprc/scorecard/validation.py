@@ -6,25 +6,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from ..compiled import Array, progress
 from ..cover import add_points
 from ..patterns import PatternSet
 from .decisions import ScoreCounts, platt
 from .points import bits
-from .sample import MAX_ROWS, draw_sample
+from .sample import MAX_ROWS, Sample, draw_sample
 from .search import Ladder, Lesson, S, search
 from ..table import Table
 
 Split = tuple[Array, Array]
 
 # %% auto #0
-__all__ = ['Split', 'MAX_MERGED', 'LOG', 'Tally', 'tally', 'Cards', 'make_splits', 'merit', 'learn']
+__all__ = ['Split', 'MAX_MERGED', 'LOG', 'FOLD_EFFORT', 'Tally', 'tally', 'Cards', 'make_splits', 'evidence', 'teacher_helps',
+           'separates', 'learn']
 
 # %% ../../nbs/chapters/56_validation.ipynb #6d235508
 @dataclass(frozen=True, eq=False)
@@ -108,18 +110,32 @@ def make_splits(table: Table, n_folds: int, seed: int) -> list[Split]:
     return splits
 
 # %% ../../nbs/chapters/56_validation.ipynb #88e595e7
-def merit(counts: ScoreCounts) -> float:
-    """The log-likelihood of held-out rows once their scores are calibrated."""
-    line = platt(counts)
-    odds = line.slope * counts.scores + line.intercept
-    if line.slope <= 0:
-        odds = np.full(len(odds), np.log(counts.rare.sum() / counts.other.sum()))
-    return float(counts.rare @ odds - (counts.rare + counts.other) @ np.logaddexp(0, odds))
+def evidence(counts: ScoreCounts) -> float:
+    """How much more likely held-out labels are under calibrated scores than under the base rate, as a logarithm."""
+    line, rows = platt(counts), counts.rare + counts.other
+    odds = np.array(
+        [line.slope * counts.scores + line.intercept, np.full(len(rows), logit(counts.base_rate))]
+    )
+    scored, blind = odds @ counts.rare - np.logaddexp(0, odds) @ rows
+    return float(scored - blind) if line.slope > 0 else 0.0
+
+
+def teacher_helps(plain: ScoreCounts, taught: ScoreCounts) -> bool:
+    """Whether the taught card ranks held-out rows better, unless it is chance, or close and clearly less sharp."""
+    lead, with_teacher, without = taught.roc_auc - plain.roc_auc, evidence(taught), evidence(plain)
+    LOG.append((lead, with_teacher, without))
+    return lead > (0.025 if without > with_teacher + 6 else 1e-9) and max(with_teacher, without) > 1.25
 
 
 LOG = []
+FOLD_EFFORT = 0.4
 
 
+def separates(counted: Tally) -> bool:
+    """Whether no two rows of different classes match the same patterns."""
+    return bool(((counted.counts > 0).sum(axis=1) == 1).all())
+
+# %% ../../nbs/chapters/56_validation.ipynb #4f34f5d7
 def learn(
     table: Table,
     splits: list[Split],
@@ -137,30 +153,34 @@ def learn(
         none = np.zeros((1, len(table.classes)), np.int64)
         return Cards.of(Ladder([], none[0, :0], none[:, :0], none), table), [], False
 
-    def attempt(weights: Array, ways: list[bool], final: bool) -> dict[bool, Cards]:
-        random = np.random.default_rng(seed)
-        sample = draw_sample(table, weights, keys, needed, random)
-        effort, rounds = (1.0, S["rounds"]) if final else (0.4, 0)
-        lessons = {way: Lesson(sample, effort * way, random) for way in ways}
-        return {
-            way: Cards.of(search(lesson, given, max_patterns, max_length, rounds if way else 2), table)
-            for way, lesson in lessons.items()
-        }
+    def sampled(weights: Array) -> Sample:
+        return draw_sample(table, weights, keys, needed, np.random.default_rng(seed))
 
-    ways = [teacher] if teacher is not None else [False, True]
+    def searched(sample: Sample, taught: bool, final: bool) -> Cards:
+        effort, rounds = (1.0, S["rounds"]) if final else (FOLD_EFFORT, 0 if taught else 1)
+        lesson = Lesson(sample, effort * taught, np.random.default_rng(seed + 1))
+        return Cards.of(search(lesson, given, max_patterns, max_length, rounds), table)
+
     only = len(splits) == 1 and np.bincount(table.labels, splits[0][0] > 0).min() >= MAX_ROWS / 2
+    whole = sampled(splits[0][0] if only else table.row_weights)
+    final = cache(lambda taught: searched(whole, taught, True))
+    ways = [False, True] if teacher is None else [teacher]
+    if teacher is None and (not splits or separates(tally(final(False).patterns, table, None))):
+        ways = [False]
     folds = []
     for train, test in progress(splits, "Checking the card"):
-        found = attempt(train, ways, only)
+        sample = whole if only else sampled(train)
+        found = {way: final(way) if only else searched(sample, way, False) for way in ways}
         folds.append({way: (cards, tally(cards.patterns, table, test)) for way, cards in found.items()})
 
     def held_out(way: bool, size: int) -> ScoreCounts:
         return reduce(add, (fold[way][0].score_counts(fold[way][1], size) for fold in folds))
 
-    way = ways[0]
-    if folds and teacher is None:
-        LOG.append([held_out(w, max_patterns) for w in ways] + [[len(f[False][0].patterns) for f in folds]])
-        way = merit(held_out(True, max_patterns)) > merit(held_out(False, max_patterns)) + 1
-    cards = folds[0][way][0] if only else attempt(table.row_weights, [way], True)[way]
+    way = (
+        ways[0]
+        if len(ways) == 1
+        else teacher_helps(held_out(False, max_patterns), held_out(True, max_patterns))
+    )
+    cards = final(way)
     sizes = [*range(len(cards.patterns)), max_patterns if len(cards.patterns) else 0]
     return cards, [held_out(way, size) for size in sizes if folds], way
