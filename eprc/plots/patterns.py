@@ -60,7 +60,7 @@ def card(model: Any, *, top: int = 12, width: int = 48, ax: Axes | None = None) 
     texts = [wrapped(text, width) for text in pattern_texts(shown)]
     heights = np.array([text.count("\n") + 1.7 for text in texts])
     places = np.cumsum(heights) - heights / 2
-    ax = axes(ax, 8, 1 + 0.16 * heights.sum())
+    ax = axes(ax, 8, 1.3 + 0.16 * heights.sum())
     colours = np.array(class_colours(len(patterns.classes), patterns.rare))
     colours = np.where(shown.is_rare & (shown.weights < 0), OTHER, colours[shown.labels])
     bars = ax.barh(places, pull[chosen], 1.2, color=colours)
@@ -74,7 +74,10 @@ def card(model: Any, *, top: int = 12, width: int = 48, ax: Axes | None = None) 
     counts.set_yticks(
         places, [f"{row[shown.rare]:,} of {row.sum():,}" for row in shown.counts], fontsize="small"
     )
-    counts.set_ylabel(wrapped(f"{name} among the training rows matched", 24), fontsize="small", color=GREY)
+    heading = f"{wrapped(name, 20)} among\ntraining matches"
+    ax.annotate(
+        heading, (1, 1), (3, 2), "axes fraction", "offset points", va="bottom", size="small", color=GREY
+    )
     for side in (ax, counts):
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)

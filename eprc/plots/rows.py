@@ -172,7 +172,7 @@ def decision_regions(
         drawn, rare = groups[label][:: 1 + len(groups[label]) // 2000], label == patterns.rare
         style: dict[str, Any] = {"markersize": 4.5 if rare else 2.5, "alpha": 0.9 if rare else 0.45, "mew": 0}
         ax.plot(values[0][drawn], values[1][drawn], "^" if rare else "o", color=colours[label], **style)
-    key(ax, patterns.classes.tolist(), colours, loc="lower right", frameon=True)
+    key(ax, patterns.classes.tolist(), colours, frameon=True)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     if len(schema.used) > 2:
         ax.set_title(

@@ -46,5 +46,5 @@ def scorecard(X: Any, y: Any, **settings: Any) -> Panel:
         return {"model": shorter}
 
     lines = max(1, sum(wrapped(pattern, 70).count("\n") + 1.7 for pattern in model.patterns_))
-    height = max(1.6, 0.7 + 0.16 * lines)
+    height = 1.1 + 0.16 * lines
     return Panel(draw, (9, height + 3.4), patterns=slider(range(size + 1), size))

@@ -102,7 +102,12 @@ def emerging(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
     def draw(figure: Figure, min_support: float, max_background: float, **chosen: int) -> dict[str, Any]:
         left, right = figure.subplots(1, 2)
         conditions = [items[item].conditions[0] for item in chosen.values() if item >= 0]
-        steps = [Pattern(conditions[: length + 1]) for length in range(len(conditions))]
+        steps = []
+        try:
+            for length in range(len(conditions)):
+                steps.append(Pattern(conditions[: length + 1]))
+        except ValueError as contradiction:
+            right.text(0, 0, wrapped(contradiction, 46), color=RARE, in_layout=False)
         path = PatternSet.from_patterns(steps, table, [rare] * len(steps))
         low, high = min_support - 1e-12, max_background + 1e-12
         boxed = (mined.support >= low) & (own <= high)

@@ -83,9 +83,10 @@ def find_patterns(
 
 # %% ../../nbs/chapters/86_workbench.ipynb #7c0147cb
 PAGE = 10
+_NONE = object()  # a menu whose value is None itself goes blank
 BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
 _GRID = "display:grid;grid-template-columns:4em 1fr 7em repeat(4,5.2em);gap:0 .5em;"
-_GRID += "line-height:1.35;overflow-wrap:anywhere"
+_GRID += "align-items:center;line-height:1.35;overflow-wrap:anywhere"
 
 
 def _line(cells: Iterable[str], style: str = "") -> str:
@@ -150,7 +151,7 @@ def covered_rows(bench: Bench, position: int) -> pd.DataFrame:
 def explained_row(bench: Bench, row: int) -> pd.DataFrame:
     """The edited model's strongest reasons for one row. They add up to its score less the threshold."""
     lines = explain(bench.edited, bench.rows.take(np.array([row])), top=8)
-    return lines[["pattern", "values", "contribution"]]
+    return lines[["contribution", "pattern", "values"]]
 
 # %% ../../nbs/chapters/86_workbench.ipynb #970e8c10
 def _covered_html(bench: Bench, position: int, most: int = 12) -> str:
@@ -169,7 +170,7 @@ def _explained_html(bench: Bench, row: int) -> str:
         f"Row {row} is {bench.y[row]}, and is predicted {bench.predicted[row]}. With the threshold taken off, "
         f"its contributions add up to {lines['contribution'].sum():+.3g}; above 0 is flagged."
     )
-    return html_table(lines, caption)
+    return f"<div class='wrapping'>{html_table(lines, caption)}</div>"
 
 
 def _controls(bench: Bench) -> dict[str, Any]:
@@ -181,9 +182,9 @@ def _controls(bench: Bench) -> dict[str, Any]:
         "threshold": ipywidgets.SelectionSlider(
             options=_threshold_options(bench), value=0.0, continuous_update=False, layout={"width": "30em"}
         ),
-        "alert_budget": menu([("none", None)], width="15em"),
+        "alert_budget": menu([("none", _NONE)], width="15em"),
         "contains": ipywidgets.Text(placeholder="a column or a value", layout={"width": "18em"}),
-        "label": menu([("any", None), *((str(label), label) for label in labels)], width="13em"),
+        "label": menu([("any", _NONE), *((str(label), label) for label in labels)], width="13em"),
         "min_rows": ipywidgets.BoundedIntText(0, min=0, max=len(bench.y), layout={"width": "11em"}),
         "sort_by": menu(ORDERS, width="14em"),
         "reverse": ipywidgets.Checkbox(False, indent=False, layout={"width": "7em"}),
@@ -203,6 +204,8 @@ _STYLE = """<style>
 .eprc-workbench table.dataframe { border-collapse: collapse; line-height: 1.5 }
 .eprc-workbench .dataframe :is(td, th) { padding: 1px 8px; white-space: nowrap }
 .eprc-workbench .dataframe tbody tr:nth-child(odd) { background: #8881 }
+.eprc-workbench .wrapping .dataframe td { white-space: normal }
+.eprc-workbench .mathjax_ignore p { line-height: 1.5 }
 .eprc-workbench .mathjax_ignore { overflow-x: auto }
 </style>"""
 
@@ -256,7 +259,7 @@ class Workbench(ipywidgets.VBox):
         with self._changing():
             pass
         for name, control in own.items():
-            control.observe(lambda change, name=name: self._busy or self.set(**{name: change.new}), "value")
+            control.observe(lambda _, name=name: self._busy or self.set(**{name: self._value(name)}), "value")
 
     @property
     def model(self) -> Any:
@@ -285,7 +288,7 @@ class Workbench(ipywidgets.VBox):
             if values.keys() & {"pattern", "row"}:
                 self.tabs.selected_index = int("row" in values)
             for name, value in values.items():
-                self.controls[name].value = value
+                self.controls[name].value = _NONE if value is None else value
         return self
 
     def switch_off(self, positions: Iterable[int] | int) -> Workbench:
@@ -304,6 +307,9 @@ class Workbench(ipywidgets.VBox):
         """Return to the model as it was fitted."""
         self.bench.move()
         return self.switch_on(np.flatnonzero(~self.bench.on))
+
+    def _value(self, name: str) -> Any:
+        return None if self.controls[name].value is _NONE else self.controls[name].value
 
     def _ticked(self, position: int, on: bool) -> None:
         if not self._busy:
@@ -337,7 +343,7 @@ class Workbench(ipywidgets.VBox):
     def _show_figures(self) -> None:
         bench, slider, budget = self.bench, self.controls["threshold"], self.controls["alert_budget"]
         shares = sorted({*BUDGETS, BUDGETS[0] if bench.alert_budget is None else bench.alert_budget})
-        budgets = [("none", None), *((f"{100 * share:g}%", share) for share in shares)]
+        budgets = [("none", _NONE), *((f"{100 * share:g}%", share) for share in shares)]
         for control, options, value in (
             (slider, _threshold_options(bench), bench.threshold),
             (budget, budgets, bench.alert_budget),
@@ -345,14 +351,12 @@ class Workbench(ipywidgets.VBox):
             with control.hold_sync():
                 if list(control.options) != options:
                     control.options = options
-                control.index = [option for _, option in options].index(value)
+                control.value = _NONE if value is None else value
         self.headline.value = _headline(bench)
         self.figure, _, self.image.value = picture(lambda figure: draw_figures(figure, bench), (9.6, 2.7))
 
     def _show_list(self) -> None:
-        filters = (
-            self.controls[name].value for name in ("contains", "label", "min_rows", "sort_by", "reverse")
-        )
+        filters = map(self._value, ("contains", "label", "min_rows", "sort_by", "reverse"))
         self.listed, page = find_patterns(self.bench.table, *filters), self.controls["page"]
         page.max = max(1, -(-len(self.listed) // PAGE))
         self.count.value = f"of {page.max:,}: {len(self.listed):,} patterns listed&ensp;"

@@ -59,9 +59,12 @@ def _edited_card(
     card = copy.copy(model).set_params(alert_budget=None, min_recall=None, min_precision=None, costs=None)
     change = -int(threshold)
     if len(kept) < len(model.patterns_):
-        points = np.tril(np.tile(kept.weights, (len(kept) + 1, 1)), -1)
+        points = np.tril(np.tile(kept.weights.astype(np.int64), (len(kept) + 1, 1)), -1)
         card.cards_ = replace(
-            model.cards_, patterns=kept, points=points, starts=np.tile(kept.start, (len(points), 1))
+            model.cards_,
+            patterns=kept,
+            points=points,
+            starts=np.tile(kept.start.astype(np.int64), (len(points), 1)),
         )
         card.patterns_ = kept
         card = card.calibrate(X, y)

@@ -1,0 +1,145 @@
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from sklearn import metrics
+from sklearn.exceptions import NotFittedError
+
+import eprc
+from eprc import plots
+
+RARE, OTHER, COLUMN = r"$\oops{$ bad", "_fine", r"$ in \x / $ out"  # as formulas, these would not parse
+
+
+def new_axes():
+    return Figure((8, 4), layout="constrained").subplots()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y = eprc.example.machines(400, share=0.1)
+    X, y = X.rename(columns={"heat": COLUMN}), y.map({"failed": RARE, "working": OTHER})
+    return eprc.EPRCClassifier(max_background=0.1, n_splits=1, random_state=0).fit(X, y), X, y
+
+
+DRAWINGS = {
+    "card": lambda m, X, y, **ax: plots.card(m, **ax),
+    "support_plane": lambda m, X, y, **ax: plots.support_plane(m, min_support=0.1, **ax),
+    "confusion_matrix": lambda m, X, y, **ax: plots.confusion_matrix(y, m.predict(X), **ax),
+    "scores_by_class": lambda m, X, y, **ax: plots.scores_by_class(y, m.rare_score(X), **ax),
+    "roc_curve": lambda m, X, y, **ax: plots.roc_curve(y, m.rare_score(X), threshold=0, **ax),
+    "precision_recall_curve": lambda m, X, y, **ax: plots.precision_recall_curve(y, m.rare_score(X), **ax),
+    "reliability": lambda m, X, y, **ax: plots.reliability(y, X["vibration"].abs() / 20, **ax),
+    "cuts": lambda m, X, y, **ax: plots.cuts(X, y, COLUMN, **ax),
+    "decision_regions": lambda m, X, y, **ax: plots.decision_regions(m, X, y, **ax),
+    "tuning_surface": lambda m, X, y, **ax: plots.tuning_surface(m, **ax),
+    "size_curve": lambda m, X, y, **ax: plots.size_curve(pd.Series([0.5, 0.9], name=COLUMN), **ax),
+}
+
+
+def test_every_plot_is_listed_here():
+    assert set(plots.__all__) - set(DRAWINGS) == {"RARE", "OTHER", "GREY", "critical_difference"}
+
+
+@pytest.mark.parametrize("name", DRAWINGS)
+def test_draws_on_the_given_axes_and_touches_nothing_else(name, fitted):
+    settings, figures, ax = dict(mpl.rcParams.copy().items()), plt.get_fignums(), new_axes()
+    assert DRAWINGS[name](*fitted, ax=ax) is ax
+    ax.figure.draw_without_rendering()
+    assert ax.has_data()
+    assert plt.get_fignums() == figures
+    assert dict(mpl.rcParams.copy().items()) == settings
+
+
+def test_makes_a_figure_when_given_none(fitted):
+    ax = plots.card(fitted[0])
+    assert ax.figure is plt.gcf()
+    plt.close(ax.figure)
+
+
+def test_confusion_matrix_agrees_with_scikit_learn():
+    y, predicted = np.random.default_rng(0).choice(list("abc"), (2, 200), p=[0.6, 0.1, 0.3])
+    ax = plots.confusion_matrix(y, predicted, ax=new_axes())
+    counts = [int(text.get_text().split()[0]) for text in ax.texts]
+    assert counts == metrics.confusion_matrix(y, predicted, labels=list("bac")).ravel().tolist()
+
+
+def test_confusion_matrix_keeps_a_rare_class_that_has_no_rows():
+    ax = plots.confusion_matrix([0, 0], [0, 0], pos_label=1, ax=new_axes())
+    assert [text.get_text().split()[0] for text in ax.texts] == ["0", "0", "0", "2"]
+
+
+def test_curves_state_their_areas_and_mark_the_threshold(fitted):
+    model, X, y = fitted
+    score, rare, flagged = model.rare_score(X), y == RARE, model.predict(X) == RARE
+    roc = plots.roc_curve(y, score, threshold=0, ax=new_axes())
+    curve = plots.precision_recall_curve(y, score, threshold=0, ax=new_axes())
+    assert roc.lines[0].get_label().endswith(f"{metrics.roc_auc_score(rare, score):.3f}")
+    assert curve.lines[0].get_label().endswith(f"{metrics.average_precision_score(rare, score):.3f}")
+    point = [metrics.recall_score(rare, flagged), metrics.precision_score(rare, flagged)]
+    assert curve.lines[-1].get_xydata()[0] == pytest.approx(point)
+
+
+def test_reliability_by_hand():
+    ax = plots.reliability([0] * 9 + [1] + [0, 1], [0.1] * 10 + [0.8] * 2, ax=new_axes())
+    assert ax.lines[0].get_xydata() == pytest.approx(np.array([[0.1, 0.1], [0.8, 0.5]]))
+
+
+@pytest.mark.parametrize("rare", ["a", "z"])
+def test_the_rare_class_has_its_colour_wherever_it_sorts(rare):
+    legend = plots.scores_by_class(["m"] * 5 + [rare], range(6), ax=new_axes()).get_legend()
+    colours = {
+        t.get_text()[0]: to_hex(p.get_facecolor())
+        for t, p in zip(legend.texts, legend.get_patches(), strict=True)
+    }
+    assert colours == {rare: plots.RARE.lower(), "m": plots.OTHER.lower()}
+
+
+def test_long_patterns_are_whole_inside_the_figure_and_apart():
+    X, y = eprc.example.payments()
+    model = eprc.CEPClassifier().fit(X.add_suffix(" as it was recorded by the payment terminal"), y)
+    ax = plots.card(model, top=6)
+    ax.figure.draw_without_rendering()
+    texts = {"".join(str(pattern).split()) for pattern in model.patterns_}
+    assert all("".join(label.get_text().split()) in texts for label in ax.get_yticklabels())
+    boxes = [Text.get_window_extent(label) for label in ax.get_yticklabels()]
+    assert all(box.x0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
+    plt.close(ax.figure)
+
+
+def test_regions_are_the_models_own_predictions(fitted):
+    model, X, y = fitted
+    mesh = plots.decision_regions(model, X, y, ax=new_axes()).collections[0]
+    corners = mesh.get_coordinates()
+    centres = pd.DataFrame(((corners[1:, 1:] + corners[:-1, :-1]) / 2).reshape(-1, 2), columns=X.columns)
+    assert (model.classes_[mesh.get_array().ravel()] == model.predict(centres)).mean() > 0.995
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_tailed_column_keeps_all_its_rows_on_a_stretched_scale():
+    values = np.random.default_rng(0).lognormal(0, 3, 500)
+    ax = plots.cuts(pd.DataFrame({"x": values}), values > 50, "x", ax=new_axes())
+    assert ax.get_xscale() == "symlog"
+    across = ax.collections[0].get_paths()[0].vertices[:, 0]
+    assert [across.min(), across.max()] == pytest.approx([values.min(), values.max()])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda ax: plots.roc_curve([0, 1], [0.1], ax=ax), ValueError, "one finite score"),
+        (lambda ax: plots.roc_curve([0, 0], [0, 1], ax=ax), ValueError, "two classes"),
+        (lambda ax: plots.roc_curve([0, 1], [0, 1], pos_label=2, ax=ax), ValueError, "No row has"),
+        (lambda ax: plots.reliability([0, 1], [-3, 4], ax=ax), ValueError, "predict_proba"),
+        (lambda ax: plots.card(eprc.CEPClassifier(), ax=ax), NotFittedError, "not fitted"),
+        (lambda ax: plots.cuts(*eprc.example.payments(), "amuont", ax=ax), ValueError, "amount"),
+        (lambda ax: plots.cuts(*eprc.example.payments(), "place", ax=ax), ValueError, "nominal"),
+    ],
+)
+def test_bad_input_is_named(call, error, words):
+    with pytest.raises(error, match=words):
+        call(new_axes())

@@ -1,0 +1,181 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.metrics import balanced_accuracy_score
+
+import eprc
+from eprc import widgets
+from eprc.discretize import discretize
+from eprc.widgets import panel as panels
+from eprc.widgets.data import thinned
+from eprc.widgets.panel import Panel, hold_back, slider
+
+PAYMENTS, MACHINES = eprc.example.payments(), eprc.example.machines(450, share=0.1)
+NAMES = sorted(set(widgets.__all__) - {"Panel"})
+QUICK = {"tuning": {"n_splits": 1}, "scorecard": {"max_patterns": 2, "teacher": False}}
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Skip the pixels, in tests of the numbers."""
+    monkeypatch.setattr(panels, "png", lambda figure, **options: b"")
+
+
+def awkward():
+    """Three classes, gaps, an ordinal column, a shuffled index, and names that would not parse as formulas."""
+    X, y = MACHINES
+    X = X.rename(columns={"heat": r"$\x{$ <b>"}).assign(
+        size=pd.Categorical.from_codes(np.arange(len(X)) % 3, ["$s$", "m", "l"], ordered=True),
+        vibration=X["vibration"].mask(np.arange(len(X)) % 9 == 0),
+    )
+    y = y.replace({"failed": r"$\oops{$"}).mask((y == "working") & (MACHINES[0]["heat"] < 55), "_idle")
+    return X.set_axis(X.index[::-1]), y.to_numpy()
+
+
+def rows_of(table):
+    return pd.DataFrame(table.source), table.classes[table.labels]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_control_redraws_on_an_awkward_table(name, monkeypatch):
+    panel = getattr(widgets, name)(*awkward(), **QUICK.get(name, {}))
+    assert panel._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+    monkeypatch.setattr(panels, "png", lambda figure: b"")
+    for control in panel.controls.values():
+        before = panel.figure
+        if not hasattr(control, "options"):
+            control.value = control.max
+        elif len(control.options) > 1:
+            control.index = 0 if control.index else len(control.options) - 1
+        else:
+            continue
+        assert panel.figure is not before and not panel.problem.value
+
+
+@pytest.mark.filterwarnings("ignore:No pattern was found")
+@pytest.mark.parametrize("name", ["voting", "generate", "prune_boost", "selection", "scorecard"])
+def test_finding_nothing_still_draws(name, unrendered):
+    X, y = pd.DataFrame({"a": ["u", "v"] * 30}), [1] * 12 + [0] * 48
+    assert getattr(widgets, name)(X, y, **QUICK.get(name, {})).figure.axes
+
+
+def test_an_error_in_a_callback_is_raised_and_shown(unrendered):
+    panel = Panel(lambda figure, x: {"inverse": 1 / x}, x=slider([0, 1], 1))
+    with pytest.raises(ZeroDivisionError):
+        panel.controls["x"].value = 0
+    assert "division by zero" in panel.problem.value
+    assert panel.set(x=1).problem.value == ""
+    with pytest.raises(ValueError, match="no control 'y'"):
+        panel.set(y=1)
+
+
+def test_accuracy_stays_while_recall_collapses(unrendered):
+    X, y = eprc.example.machines(2400, share=0.4)
+    curve = widgets.imbalance(X, y).shown["curve"]
+    assert (
+        curve.loc[0.005, "accuracy"] > 0.98
+        and curve.loc[0.005, "recall"] < 0.3 < 0.8 < curve.loc[0.5, "recall"]
+    )
+    part = thinned(eprc.Table.from_data(X, y), 0.05)
+    assert part.counts[part.rare] / len(part) == pytest.approx(0.05, abs=0.001)
+
+
+def test_discretisation_draws_the_miners_cuts(unrendered):
+    panel = widgets.discretisation(*MACHINES)
+    for column, cuts in discretize(eprc.Table.from_data(*MACHINES)).items():
+        drawn = [line.get_xdata()[0] for line in panel.set(column=column).figure.axes[0].lines]
+        assert drawn == cuts.tolist()
+
+
+def test_emerging_agrees_with_a_fresh_search_at_each_setting(unrendered):
+    panel, table = widgets.emerging(*PAYMENTS), eprc.Table.from_data(*PAYMENTS)
+    for support, background in [(0.05, 0), (0.5, 0.2), (0.3, 0.5), (0.9, 0)]:
+        found = eprc.EmergingMiner(support, background, max_length=3)(table)
+        panel.set(min_support=support, max_background=background)
+        assert set(panel.shown["minimal"]) == set(found[found.is_rare])
+
+
+def test_emerging_explains_items_that_contradict_each_other(unrendered):
+    panel = widgets.emerging(*PAYMENTS)
+    items = dict(panel.controls["item_1"].options)
+    panel.set(item_1=items["amount > 500"], item_2=items["amount <= 500"])
+    assert len(panel.shown["path"]) == 1
+    assert "No row can match" in panel.figure.axes[1].texts[0].get_text()
+    assert len(panel.set(item_1=-1, item_2=-1, item_3=-1).shown["path"]) == 0
+
+
+def test_votes_are_those_of_the_models(unrendered):
+    (X, y), miner = PAYMENTS, eprc.EmergingMiner(max_background=0.2)
+    panel = widgets.voting(X, y, miner=miner)
+    assert len({vote["verdict"] for vote in panel.shown.values()}) == 2
+    for name, vote in {
+        "CEP": eprc.SupportVote(),
+        "CAEP": eprc.CAEPVote(),
+        "PBC4cip": eprc.PBC4cipVote(),
+    }.items():
+        model = eprc.PatternClassifier(miner, vote=vote).fit(X, y)
+        shown, row = panel.shown[name], panel.controls["row"].value
+        assert shown["verdict"] == model.predict(X)[row]
+        assert shown["totals"]["fraud"] - shown["totals"]["ok"] == pytest.approx(model.rare_score(X)[row])
+
+
+def test_the_offspring_not_struck_out_are_what_stage_one_adds(unrendered):
+    miner, table = eprc.EmergingMiner(max_background=0), eprc.Table.from_data(*PAYMENTS)
+    panel, mined = widgets.generate(*PAYMENTS, miner=miner), miner(table)
+    families = [panel.draw(Figure(), pattern=value) for _, value in panel.controls["pattern"].options]
+    added = eprc.generate(mined, table)[len(mined) :]
+    assert sorted(str(child) for family in families for child in family["new"]) == sorted(map(str, added))
+    assert any(len(family["repeats"]) for family in families)
+
+
+def test_prune_boost_is_eprc_with_those_numbers(unrendered):
+    training, held = map(rows_of, hold_back(eprc.Table.from_data(*MACHINES)))
+    panel = widgets.prune_boost(*MACHINES, miner=eprc.EmergingMiner(max_background=0.1)).set(boost=4)
+    numbers = {name: control.value for name, control in panel.controls.items()}
+    model = eprc.EPRCClassifier(max_background=0.1, **numbers).fit(*training)
+    assert set(panel.shown["patterns"]) == set(model.patterns_)
+    assert panel.shown["balanced_accuracy"] == pytest.approx(
+        balanced_accuracy_score(held[1], model.predict(held[0]))
+    )
+
+
+def test_selection_mines_once_and_is_pbc4cip(unrendered):
+    training, held = map(rows_of, hold_back(eprc.Table.from_data(*MACHINES)))
+    forest, calls = eprc.ForestMiner(20, max_features=1, random_state=0), []
+    panel = widgets.selection(*MACHINES, miner=lambda table: calls.append(len(table)) or forest(table))
+    for method, step in {"Best k": eprc.BestK(0.2), "Best pattern": eprc.BestPattern()}.items():
+        model = eprc.PBC4cipClassifier(20, step, max_features=1, random_state=0).fit(*training)
+        expected = balanced_accuracy_score(held[1], model.predict(held[0]))
+        assert panel.set(method=method, k=0.2).shown["balanced_accuracy"] == pytest.approx(expected)
+    assert calls == [len(training[1])]
+
+
+def test_tuning_opens_on_the_choice(unrendered):
+    shown = widgets.tuning(*MACHINES, max_background=0.1, n_splits=1).shown
+    assert set(shown["line"]["rare_threshold"]) == {shown["model"].rare_threshold_}
+
+
+@pytest.mark.parametrize(
+    ("name", "criterion"), [("Hellinger distance", "hellinger"), ("Information gain", "gain")]
+)
+def test_the_replayed_tree_is_the_miners(name, criterion, unrendered):
+    panel = widgets.tree(*MACHINES)
+    assert (panel.shown[name].matches(MACHINES[0]).sum(axis=1) == 1).all()
+    stump = eprc.ForestMiner(1, 2, 1, criterion, 0)(eprc.Table.from_data(*MACHINES))
+    assert set(panel.set(splits=1).shown[name]) == set(stump)
+
+
+def test_the_scorecard_grows_one_pattern_at_a_time(unrendered):
+    panel = widgets.scorecard(*PAYMENTS, max_patterns=2, teacher=True)
+    assert [len(panel.set(patterns=size).shown["model"].patterns_) for size in (0, 1)] == [0, 1]
+
+
+def test_tables_that_a_widget_cannot_draw_are_refused():
+    X, y = PAYMENTS
+    with pytest.raises(ValueError, match="two numeric columns"):
+        widgets.tree(X, y)
+    with pytest.raises(ValueError, match="no numeric"):
+        widgets.discretisation(X.drop(columns="amount"), y)
+    with pytest.raises(ValueError, match="at least 3 rows"):
+        widgets.selection(X[4:], y[4:])

@@ -1,0 +1,190 @@
+import sqlite3
+from contextlib import closing
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import balanced_accuracy_score, recall_score
+
+import eprc
+from eprc import scores
+from eprc.workbench import covered_rows, explained_row
+from eprc.workbench.bench import Bench
+
+TRAIN, (X, y) = eprc.example.machines(500, share=0.1), eprc.example.machines(300, 0.1, random_state=1)
+THREE = [part[1].mask((part[1] == "working") & (part[0]["heat"] < 55), "idle") for part in (TRAIN, (X, y))]
+MODELS = {
+    "scorecard": lambda: eprc.PatternScorecard(4, teacher=True, alert_budget=0.2),
+    "forest": lambda: eprc.PBC4cipClassifier(20, max_features=1, random_state=0),
+    "first": lambda: eprc.PBC4cipClassifier(20, eprc.BestPattern(), max_features=1, random_state=0),
+    "share": lambda: eprc.PBC4cipClassifier(20, eprc.BestK(per_row=True), max_features=1, random_state=0),
+    "caep": eprc.CAEPClassifier,
+}
+
+
+@pytest.fixture(scope="module")
+def card():
+    return MODELS["scorecard"]().fit(*TRAIN)
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Skip the picture, in tests of the controls."""
+    monkeypatch.setattr(eprc.workbench, "picture", lambda draw, size: (None, None, b""))
+
+
+def press(widget, text):
+    if isinstance(widget, ipywidgets.Button) and widget.description == text:
+        widget.click()
+    for child in getattr(widget, "children", ()):
+        press(child, text)
+
+
+@pytest.mark.parametrize("labels", [(TRAIN[1], y), THREE], ids=["two", "three"])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_edited_model_predicts_what_the_bench_shows(name, labels, tmp_path):
+    model, random = MODELS[name]().fit(TRAIN[0], labels[0]), np.random.default_rng(0)
+    before, bench = model.rare_score(X), Bench(model, X, labels[1])
+    for step in range(8):
+        bench.switch(np.flatnonzero(random.random(len(bench.on)) < 0.3), on=bool(step % 2))
+        if step % 3:
+            budget = random.random() / 3
+            bench.move(alert_budget=budget)
+            flagged = (bench.predicted == "failed").sum()
+            best = max(n for cut in bench.score if (n := (bench.score > cut + 1e-9).sum()) <= budget * len(y))
+            assert flagged == best
+        else:
+            bench.move(random.choice(bench.score))  # on a score itself, where rounding would show
+        edited = bench.model
+        predicted = edited.predict(X)
+        assert (predicted == bench.predicted).all()
+        assert bench.figures["recall"] == recall_score(labels[1] == "failed", predicted == "failed")
+        assert bench.figures["balanced_accuracy"] == pytest.approx(
+            balanced_accuracy_score(labels[1], predicted)
+        )
+        assert (edited.patterns_.weights == model.patterns_.weights[bench.on]).all()
+        assert (edited.patterns_.counts == model.patterns_.counts[bench.on]).all()
+    edited.save(tmp_path / "model.json")
+    assert (eprc.load_model(tmp_path / "model.json").predict(X) == predicted).all()
+    assert (model.rare_score(X) == before).all()
+
+
+def test_a_moved_threshold_keeps_the_probabilities_and_ships_as_sql(card):
+    bench = Bench(card, X, y)
+    bench.move(alert_budget=0.05)
+    edited = bench.model
+    assert bench.threshold and "recalibrated" not in bench.caveat
+    assert edited.predict_proba(X) == pytest.approx(card.predict_proba(X))
+    assert edited.operating_point_["alert_rate"] == pytest.approx(
+        (edited.predict(TRAIN[0]) == "failed").mean()
+    )
+    with closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql("data", database)
+        assert (pd.read_sql(edited.to_sql(), database)["prediction"] == bench.predicted).all()
+
+
+@pytest.mark.parametrize("off", [[0], slice(None)], ids=["one", "all"])
+def test_a_card_without_a_pattern_is_recalibrated_and_says_so(card, off, tmp_path):
+    card.save(tmp_path / "card.json")
+    bench = Bench(eprc.load_model(tmp_path / "card.json"), X, y)
+    bench.switch(bench.table.index[off], on=False)
+    bench.move(3)
+    edited = bench.model
+    chance = edited.predict_proba(X)[:, 0]
+    assert "recalibrated on these rows" in bench.caveat
+    assert chance.mean() == pytest.approx((y == "failed").mean())
+    assert ((chance >= edited.threshold_) == (bench.predicted == "failed")).all()
+    assert edited.operating_point_["alert_rate"] == pytest.approx(bench.figures["alert_rate"])
+
+
+def test_the_controls_change_the_model_and_the_picture(card):
+    workbench = eprc.explore(card, X, y)
+    drawn = workbench.image.value
+    workbench.slots[0].tick.value = False
+    assert list(workbench.model.patterns_) == list(card.patterns_[1:])
+    assert workbench.image.value != drawn and "line-through" in workbench.slots[0].line.value
+    assert "image/png;base64" in workbench._repr_mimebundle_()["text/html"]
+
+
+def test_budget_and_threshold_follow_each_other(card, unrendered):
+    workbench = eprc.explore(card, X, y)
+    budget, threshold = workbench.controls["alert_budget"], workbench.controls["threshold"]
+    budget.value = 0.05
+    assert workbench.figures["alert_rate"] <= 0.05 and threshold.value == workbench.bench.threshold != 0
+    assert workbench.switch_off(1).figures["alert_rate"] <= 0.05 and budget.value == 0.05
+    threshold.index = 0
+    assert budget.label == "none" and workbench.figures["alert_rate"] == 1
+    assert workbench.set(alert_budget=0.123).controls["alert_budget"].label == "12.3%"
+    press(workbench, "Undo all changes")
+    assert workbench.model.patterns_ is card.patterns_ and threshold.value == 0 and budget.label == "none"
+
+
+def test_filter_sort_page_and_switch_off_what_is_listed(unrendered):
+    model = MODELS["forest"]().fit(*TRAIN)
+    workbench, evidence = eprc.explore(model, X, y), model.patterns_.evaluate(X, y)
+    workbench.set(contains="HEAT >", label="failed", min_rows=1, sort_by="precision")
+    wanted = evidence[
+        evidence.pattern.str.contains("heat >") & (evidence.label == "failed") & (evidence.rows > 0)
+    ]
+    assert sorted(workbench.listed) == wanted.index.tolist() != []
+    assert evidence.precision[workbench.listed].is_monotonic_decreasing
+    press(workbench, "Switch these off")
+    assert np.flatnonzero(~workbench.bench.on).tolist() == wanted.index.tolist()
+    workbench.set(contains="", label=None, min_rows=0, sort_by="model order", page=2)
+    assert workbench.slots[0].position == 10
+    assert len(workbench.set(contains="(").listed) == 0 and workbench.controls["page"].value == 1
+
+
+def test_rows_covered_and_explained(card, unrendered):
+    workbench = eprc.explore(card, X, y).switch_off(0).set(threshold=5)
+    workbench.slots[1].button.click()
+    rows = covered_rows(workbench.bench, workbench.controls["pattern"].value)
+    assert sorted(rows.index) == np.flatnonzero(card.patterns_.matches(X)[:, 1]).tolist()
+    press(workbench, "Next missed row")
+    row = workbench.controls["row"].value
+    assert y[row] == "failed" != workbench.model.predict(X)[row]
+    assert explained_row(workbench.bench, row)["contribution"].sum() == workbench.model.rare_score(X)[row]
+
+
+def test_sliders_and_filters_do_not_score_20000_patterns_again(monkeypatch, unrendered):
+    random = np.random.default_rng(0)
+    rows, labels = random.normal(size=(1000, 6)), random.random(1000) < 0.2
+    model = eprc.PBC4cipClassifier(130, random_state=0).fit(rows, labels)
+    assert len(model.patterns_) >= 20_000
+    workbench, calls, real = eprc.explore(model, rows, labels), [], scores.class_points
+    monkeypatch.setattr(scores, "class_points", lambda *given: calls.append(1) or real(*given))
+    workbench.set(contains="x1", sort_by="recall").set(page=50).set(row=3)
+    assert calls == []
+    for budget in np.linspace(0.01, 0.2, 8):
+        workbench.set(alert_budget=budget)
+    assert len(calls) <= 1  # once, if the start takes the points into another decimal unit
+    assert sum(len(slot.line.value) for slot in workbench.slots) < 20_000
+
+
+def test_names_stay_text(unrendered):
+    rows, labels = eprc.example.payments()
+    rows, labels = rows.add_prefix("<script>$"), "<i>" + labels
+    workbench = eprc.explore(eprc.CEPClassifier().fit(rows, labels), rows, labels)
+    html = workbench._repr_mimebundle_()["text/html"] + workbench.explained.value
+    assert "&lt;script&gt;" in html and "<script>" not in html and "<i>" not in html
+
+
+@pytest.mark.filterwarnings("ignore:No pattern was found")
+def test_a_model_without_patterns_opens():
+    rows, labels = pd.DataFrame({"a": ["u", "v"] * 30}), [1] * 12 + [0] * 48
+    assert eprc.explore(eprc.CEPClassifier().fit(rows, labels), rows, labels).figures["alerts"] == 0
+
+
+def test_bad_input_is_named_and_changes_nothing(card, unrendered):
+    with pytest.raises(ValueError, match="model's classes"):
+        eprc.explore(card, X, y == "failed")
+    with pytest.raises(TypeError, match="fitted model"):
+        eprc.explore(card.patterns_, X, y)
+    workbench = eprc.explore(card, X, y)
+    for change in ({"alert_budget": 5}, {"row": 300}, {"threshold": float("nan")}, {"colour": 1}):
+        with pytest.raises(ValueError, match=next(iter(change))):
+            workbench.set(**change)
+    with pytest.raises(ValueError, match="position"):
+        workbench.switch_off([0, 99])
+    assert workbench.bench.on.all() and workbench.model.patterns_ is card.patterns_
