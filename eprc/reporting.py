@@ -143,8 +143,8 @@ are rows of that class which no pattern above it with the same class matches.</p
 
 
 def figure_text(value: float, digits: int = 3) -> str:
-    """A figure to a fixed number of decimals, or a dash if it is undefined."""
-    return "-" if np.isnan(value) else f"{value:,.{digits}f}"
+    """A figure to some decimals, with one more if it is small, or a dash if it is undefined."""
+    return "-" if np.isnan(value) else f"{value:,.{digits + int(0 < value < 0.01)}f}"
 
 
 def _ranged(estimates: Any, lows: Any, highs: Any, digits: int) -> list[tuple[str, str]]:

@@ -25,6 +25,16 @@ def test_permissions_and_links_survive(tmp_path):
     assert (link.is_symlink(), file.read_bytes(), file.stat().st_mode & 0o777) == (True, "né".encode(), 0o600)
 
 
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_the_csv_module_reads_the_cells_back(tmp_path, separator):
+    awkward = ["a,b", 'say "hi"', "two\nlines", "cr\r", ";|\t", " é ", ""]
+    frame = pd.DataFrame({'a"b': [*awkward, None], "x": 0.1 + 0.2, "ok": True})
+    write_csv(frame, tmp_path / "out.csv", separator)
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.reader(file, delimiter=separator))
+    assert rows == [list(frame), *([text, "0.30000000000000004", "True"] for text in [*awkward, ""])]
+
+
 def test_bad_destinations_are_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"No such folder.*absent"):
         write_text(tmp_path / "absent" / "file", "")

@@ -147,6 +147,8 @@ def _settings(options: Namespace) -> dict[str, Any]:
 # %% ../../nbs/chapters/88b_fit.ipynb #4c6bef37
 def fit(options: Namespace) -> None:
     """Run `eprc fit`."""
+    if options.holdout == 1:
+        raise ValueError("--holdout must be below 1, or no row is left to learn from.")
     model = make_model(options.model, options.seed, _settings(options))
     for name in OUTPUTS if options.out else ():
         check_output(options.out / name, [options.file])
@@ -157,7 +159,6 @@ def fit(options: Namespace) -> None:
     if y[held].nunique() < 2 or not (y[held] == rare).any():
         held[:] = False
     model.fit(X[~held], y[~held])
-    model.reading_ = X.attrs["reading"]
     test = (X[held], y[held]) if held.any() else (X, y)
 
     print(f"{printable(options.file.name)}: {len(X):,} rows and {X.shape[1]:,} columns besides {y.name!r}.")

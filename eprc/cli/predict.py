@@ -19,7 +19,7 @@ from .files import check_output, open_file
 from ..evidence import unseen_values
 from ..explain import reasons
 from ..io import ReadError, Source, find_column, remembered
-from ..io.writing import atomic_path, spreadsheet_safe, write_csv
+from ..io.writing import atomic_path, csv_parts, write_csv
 from ..loading import load_model
 
 # %% auto #0
@@ -81,7 +81,7 @@ def predict(options: Namespace) -> None:
     if suffix != ".parquet" and separator != "," and X.attrs["reading"]["decimal"] == ",":
         result[score] = result[score].astype(str).str.replace(".", ",")
     if out is None:
-        spreadsheet_safe(result).to_csv(sys.stdout, index=False, sep=separator, lineterminator="\n")
+        sys.stdout.writelines(csv_parts(result, separator))
         return
     out.parent.mkdir(parents=True, exist_ok=True)
     if suffix == ".parquet":

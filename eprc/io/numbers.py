@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .cells import TEXT
 
 
 def matching(texts: pd.Series[Any], pattern: str) -> NDArray[np.bool_]:
-    """Which of the texts match a regular expression from end to end."""
-    return texts.str.fullmatch(f"(?:{pattern})", na=False).to_numpy(bool)
+    """Which of the texts match a regular expression from end to end. Arrow does this much faster than pandas."""
+    found = pc.match_substring_regex(pa.array(texts).cast(pa.large_string()), f"^(?:{pattern})$")
+    return np.asarray(found.fill_null(False), bool)
 
 
 def all_match(texts: pd.Series[Any], pattern: str) -> bool:

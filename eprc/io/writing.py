@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +16,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .numbers import matching
 
 FilePath = str | os.PathLike[str]
 
 # %% auto #0
-__all__ = ['FilePath', 'atomic_path', 'write_text', 'spreadsheet_safe', 'write_csv']
+__all__ = ['FilePath', 'atomic_path', 'write_text', 'csv_parts', 'write_csv']
 
 # %% ../../nbs/chapters/08_writing.ipynb #1483428d
 @contextmanager
@@ -51,26 +56,28 @@ def write_text(path: FilePath, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 # %% ../../nbs/chapters/08_writing.ipynb #c3c964e7
-def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy of the table in which no name or cell reads as a formula."""
+def _fields(cells: pd.Series[Any], separator: str) -> pd.Series[Any]:
+    """A column as CSV fields: none reads as a formula, and only those that need quotes have them."""
+    texts = cells.astype("string[pyarrow]").fillna("")
+    if (risky := matching(texts, r"(?s)[\s\pZ]*[=+@-].*")).any():
+        risky = risky & ~matching(texts, r"\s*[+-][\d\s.,$€£%]*([eE][+-]?\d+|inf)?\s*")
+        texts = texts.mask(risky, "'" + texts) if risky.any() else texts
+    if (special := matching(texts, f'(?s).*["\r\n{re.escape(separator)}].*')).any():
+        texts = texts.mask(special, '"' + texts.str.replace('"', '""') + '"')
+    return texts
 
-    def guard(cells: pd.Series[Any]) -> pd.Series[Any]:
-        if pd.api.types.is_numeric_dtype(cells):
-            return cells
-        text = cells.astype("string[pyarrow]")
-        risky = text.str.match(r"\s*[=+@-]", na=False)
-        if not risky.any():
-            return cells
-        number = text.str.fullmatch(r"\s*[+-][\d\s.,$€£%]*([eE][+-]?\d+|inf)?\s*", na=False)
-        return text.mask(risky & ~number, "'" + text)
 
-    safe = frame.copy(deep=False)
-    for position in range(frame.shape[1]):
-        safe.isetitem(position, guard(frame.iloc[:, position]).array)
-    return safe.set_axis(guard(pd.Series(frame.columns)).tolist(), axis="columns")
+def csv_parts(frame: pd.DataFrame, separator: str = ",") -> Iterator[str]:
+    """A table without its index as spreadsheet-safe CSV, in parts. Arrow joins the fields, for speed."""
+    yield separator.join(_fields(pd.Series(frame.columns), separator)) + "\n"
+    for start in range(0, len(frame), 100_000):
+        columns = (_fields(cells, separator) for _, cells in frame[start : start + 100_000].items())
+        fields = [pa.array(texts).cast(pa.large_string()) for texts in columns]
+        lines = pc.binary_join_element_wise(*fields, pa.scalar(separator, pa.large_string()))
+        yield "\n".join(lines.to_pylist()) + "\n"
 
 
 def write_csv(frame: pd.DataFrame, path: FilePath, separator: str = ",", encoding: str = "utf-8") -> None:
-    """Write a table without its index as spreadsheet-safe CSV, completely or not at all."""
-    with atomic_path(path) as draft:
-        spreadsheet_safe(frame).to_csv(draft, index=False, sep=separator, encoding=encoding)
+    """Write a table as spreadsheet-safe CSV, completely or not at all."""
+    with atomic_path(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
+        file.writelines(csv_parts(frame, separator))

@@ -1,0 +1,192 @@
+import io
+import re
+import shlex
+import sqlite3
+import subprocess
+import sys
+from contextlib import chdir, closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import eprc
+from eprc.cli import main
+
+QUICK = "--max-patterns 3 --set teacher=false"
+FIT = "fit pay.csv --target fraud"
+
+
+def payments(n=600):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "id": range(n),
+            "shop": random.choice(["007", "7", "12"], n),
+            "amount": random.uniform(1, 900, n).round(2),
+            "booked": "01/02/2024",
+            "note": random.choice(["=1+1", "NA"], n),
+        }
+    )
+    frame.loc[::9, "amount"] = -999
+    rare = (frame.shop == "007") & (frame.amount > 600) | (frame.shop == "12") & (frame.amount < 0)
+    return frame.assign(Fraud=np.where(rare, "yes", "no"))
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fitted")
+    with chdir(folder):
+        payments().to_csv("pay.csv", index=False, sep=";", decimal=",")
+        assert main(shlex.split(f"{FIT} {QUICK} --missing -999 --out out")) == 0
+    return folder
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, fitted):
+    monkeypatch.chdir(tmp_path)
+    for file in (fitted / "pay.csv", fitted / "out" / "model.json"):
+        Path(file.name).write_bytes(file.read_bytes())
+
+    def run(line, status=0):
+        try:
+            found = main(shlex.split(line))
+        except SystemExit as stop:
+            found = stop.code
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return err if status else out
+
+    return run
+
+
+def cells(file, separator=";"):
+    return pd.read_csv(file, sep=separator, dtype=str, keep_default_na=False)
+
+
+def test_the_folder_holds_one_model_in_four_forms(fitted):
+    out, frame = fitted / "out", payments().replace(-999, np.nan)
+    assert {file.name for file in out.iterdir()} == {"model.json", "report.html", "model.sql", "patterns.csv"}
+    model, listed = eprc.load_model(out / "model.json"), pd.read_csv(out / "patterns.csv")
+    with closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("pay", database)
+        by_sql = pd.read_sql((out / "model.sql").read_text(), database)
+    assert by_sql.prediction.tolist() == model.predict(frame).tolist()
+    assert (by_sql.prediction == frame.Fraud).mean() > 0.97
+    assert listed.pattern.tolist() == list(map(str, model.patterns_))
+    both = listed.training_rows_yes + listed.held_out_rows_yes
+    assert both.tolist() == model.patterns_.matches(frame[frame.Fraud == "yes"]).sum(axis=0).tolist()
+
+
+def test_predict_keeps_the_cells_and_reads_as_at_fit_time(run):
+    run("predict model.json pay.csv --out new/scored.csv")
+    before, after = cells("pay.csv"), cells("new/scored.csv")
+    assert list(after) == [*before, "score", "prediction", "reasons"]
+    assert after[list(before)].equals(before.replace("=1+1", "'=1+1"))
+    expected = eprc.load_model("model.json").rare_score(payments().replace(-999, np.nan))
+    assert after.score.astype(int).tolist() == expected.tolist()
+
+
+def test_predict_on_a_file_that_alone_would_be_read_otherwise(run):
+    Path("april.tsv").write_text("NOTE\tamount\tshop\tscore\nNA\t1.250\t007\tx\nNA\t1.250\t7\ty\n")
+    after = cells(io.StringIO(run("predict model.json april.tsv")), "\t")
+    assert list(after)[3:] == ["score", "eprc_score", "prediction", "reasons"]
+    assert after.prediction.tolist() == ["yes", "no"]
+
+
+def test_predict_on_parquet_and_on_no_rows(run):
+    payments().to_parquet("pay.parquet")
+    run("predict model.json pay.parquet --out scored.parquet")
+    assert pd.read_parquet("scored.parquet").iloc[:, :6].equals(payments())
+    Path("none.csv").write_text("shop,amount,note\n")
+    assert run("predict model.json none.csv") == "shop,amount,note,score,prediction,reasons\n"
+
+
+def test_options_reach_the_model(run):
+    run(f"{FIT} {QUICK} --ban NOTE --require 'amount > 850' --alert-budget 10% --seed 3 --holdout 0 --out o")
+    model = eprc.load_model("o/model.json")
+    assert (model.ban, model.alert_budget, model.random_state) == (["note"], 0.1, 3)
+    assert "amount > 850" in map(str, model.patterns_)
+    assert model.patterns_.class_counts.sum() == 600
+    assert "held-out" not in Path("o/report.html").read_text()
+
+
+@pytest.mark.parametrize(("labels", "typed"), [((0, 1), "0"), ((False, True), "false")])
+def test_the_rare_label_is_typed_as_text(run, labels, typed):
+    payments().assign(Fraud=lambda frame: frame.Fraud.map({"no": labels[0], "yes": labels[1]})).to_csv(
+        "pay.csv"
+    )
+    assert f"The rare class is {labels[0]}," in run(f"{FIT} {QUICK} --rare {typed}")
+
+
+def test_an_error_spells_a_fix_that_works(run):
+    Path("pay.csv").write_text(Path("pay.csv").read_text().replace("-999,0", "to do", 1))
+    fix = re.search("Pass (.*?) to treat", run(f"{FIT} {QUICK}", 1))[1]
+    assert "held-out" in run(f"{FIT} {QUICK} {fix}")
+
+
+@pytest.mark.parametrize(
+    ("line", "change", "message"),
+    [
+        ("fit absent.csv --target fraud", None, "absent.csv: No such file"),
+        ("fit pay.csv --target frud", None, "Did you mean 'Fraud'"),
+        ("fit pay.csv --target id", None, "600 distinct values"),
+        ("fit model.json --target fraud", None, "JSON"),
+        (FIT, (";yes", ";no"), "only one class"),
+        (FIT, (";yes", ";", 2), "2 of 600 labels .* first in line"),
+        (FIT, (";yes", ";n/a", 1), "1 of 600 labels"),
+        (FIT, (";yes", ";Yes", 1), "Spell each class in one way"),
+        (f"{FIT} --rare maybe", None, "not one of the labels"),
+        (f"{FIT} --require 'amuont > 5'", None, "'amount'"),
+        (f"{FIT} --model eprc --min-recall 0.9", None, "needs --model scorecard"),
+        (f"{FIT} --set max_lenght=2", None, "max_length"),
+        (f"{FIT} --out pay.csv", None, "not a folder"),
+        ("fit model.json --target fraud --out .", None, "overwrite the input"),
+        ("predict model.json pay.csv --out x/../pay.csv", None, "overwrite the input"),
+        ("predict model.json pay.csv --out model.json", None, "overwrite the input"),
+        ("predict model.json pay.csv --out s.xlsx", None, "must end in"),
+        ("predict pay.csv model.json", None, "pay.csv"),
+        ("predict model.json pay.csv --out s.csv", ("shop", "store"), "lacks columns.*'shop'"),
+        ("predict model.json pay.csv --out s.csv", ("-999,0", "soon"), "'soon' .line 2"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_no_file(run, line, change, message):
+    if change:
+        Path("pay.csv").write_text(Path("pay.csv").read_text().replace(*change))
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    assert re.fullmatch(f"eprc: error: .*{message}.*\n", run(line, 1))
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_a_bad_option_gets_one_line(run):
+    assert re.fullmatch("eprc: error: .*not a share.*\n", run(f"{FIT} --holdout 30", 2))
+
+
+def test_a_failure_while_writing_keeps_the_whole_old_folder(run, monkeypatch):
+    def full(*args, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("eprc.cli.fit.write_csv", full)
+    monkeypatch.setattr("eprc.cli.fit.report", lambda model, X, y, path: path.write_text("new"))
+    before = {file: file.read_bytes() for file in Path().iterdir()}
+    assert "No space" in run(f"{FIT} {QUICK} --out .", 1)
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, eprc.cli; eprc.cli.make_parser().format_help(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "pandas", "numba"} & set(loaded.split())
+
+
+def test_the_demo_finds_the_rare_class_with_all_three_models(run):
+    accuracies = re.findall(r"balanced accuracy +([\d.]+)", run("demo"))
+    assert len(accuracies) == 3
+    assert min(map(float, accuracies)) > 0.85
+
+
+@pytest.mark.parametrize("model", ["eprc", "pbc4cip"])
+def test_the_papers_models_on_an_arff_file(run, data_folder, model):
+    out = run(f"fit {shlex.quote(str(data_folder / 'uci' / 'sick.arff'))} --target Class --model {model}")
+    assert float(re.search(r"balanced accuracy +([\d.]+)", out)[1]) > 0.85
