@@ -2,6 +2,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from functools import partial
 
 import joblib
@@ -155,6 +156,13 @@ thing.setting = np.array([7])
     edits = [source.replace(digit, "9") for digit in "1234567"] + [source.replace("min", "max")]
     assert defined(source) == defined("\n\n" + source)
     assert len({defined(text) for text in [source, *edits]}) == 9
+
+
+def test_library_classes_are_known_by_name_and_installed_version(monkeypatch):
+    monkeypatch.delattr(joblib, "__version__")
+    first = fingerprint(joblib.Memory, Counter)
+    monkeypatch.setattr(joblib.Memory, "cache", lambda self: None)
+    assert fingerprint(joblib.Memory, Counter) == first != fingerprint(joblib.Parallel, Counter)
 
 
 def test_fingerprints_do_not_depend_on_the_process():

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
+from importlib import metadata
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -22,6 +23,24 @@ def _version(module: str | None) -> str | None:
     return getattr(sys.modules.get((module or "").partition(".")[0]), "__version__", None)
 
 
+@cache
+def _installed_version(package: str) -> str:
+    return " ".join(map(metadata.version, metadata.packages_distributions().get(package, [])))
+
+
+def _published(thing: Any, module: str | None) -> list[Any]:
+    """The name and version of a function or class of Python or of a library; nothing for one of your own."""
+    package = (module or "").partition(".")[0]
+    version, file = _version(package), getattr(sys.modules.get(package), "__file__", None) or ""
+    if not version and ("site-packages" in file or "dist-packages" in file):
+        version = _installed_version(package)
+    return (
+        [thing.__module__, thing.__qualname__, version]
+        if version or package in sys.stdlib_module_names
+        else []
+    )
+
+
 def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(_names(part) for part in code.co_consts if isinstance(part, CodeType)))
 
@@ -32,13 +51,13 @@ def _parts(thing: Any) -> list[Any] | None:
         case FunctionType():
             made_with = [thing.__defaults__, thing.__kwdefaults__]
             made_with += [cell.cell_contents for cell in thing.__closure__ or ()]
-            if version := _version(thing.__globals__.get("__name__")):
-                return [thing.__module__, thing.__qualname__, version, thing.__code__, made_with]
+            if published := _published(thing, thing.__globals__.get("__name__")):
+                return [*published, thing.__code__, made_with]
             used = sorted(_names(thing.__code__) & thing.__globals__.keys())
             return [thing.__code__, made_with, [thing.__globals__[name] for name in used]]
         case type():
-            if (version := _version(thing.__module__)) or thing.__module__ in ("builtins", "abc", "typing"):
-                return [thing.__module__, thing.__qualname__, version]
+            if published := _published(thing, thing.__module__):
+                return published
             body = {name: part for name, part in vars(thing).items() if _is_written(name, part)}
             return [thing.__qualname__, thing.__bases__, body]
         case CodeType():
