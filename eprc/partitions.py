@@ -65,7 +65,11 @@ def lazy_calls(functions: list[Callable[..., Any]], X: Any, *beside: Any) -> lis
             raise ValueError(
                 "With a Dask DataFrame, labels, weights and groups must be Dask Series with its partitions."
             )
-    pieces = [[None] * X.npartitions if column is None else column.to_delayed() for column in (X, *beside)]
+    # Dask's optimiser merges the files of a narrow selection, which would give the labels other partitions.
+    pieces = [
+        [None] * X.npartitions if column is None else column.to_delayed(optimize_graph=False)
+        for column in (X, *beside)
+    ]
     return [delayed(_aligned)(*arguments) for arguments in zip(functions, *pieces, strict=True)]
 
 

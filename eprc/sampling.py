@@ -119,9 +119,10 @@ def fit_partitions(
         )
     seed = int(draw_seeds(model.random_state, 1)[0])
     (rows, labels, weights, kept), rare = draw_sample(X, y, sample_weight, groups, model.pos_label, seed)
-    fitted = clone(model).set_params(pos_label=rare)
+    goal = {name: getattr(model, name) for name in ("alert_budget", "min_recall", "min_precision", "costs")}
+    fitted = clone(model).set_params(pos_label=rare, **dict.fromkeys(goal))
     fitted.fit(rows, labels, weights.to_numpy(), groups=None if groups is None else kept)
-    fitted = fitted.recount(tally_partitions(fitted, X, y, sample_weight))
+    fitted = fitted.set_params(**goal).recount(tally_partitions(fitted, X, y, sample_weight))
     if validation is not None:
         fitted = fitted.calibrate(*validation)
     vars(model).update({name: value for name, value in vars(fitted).items() if name.endswith("_")})

@@ -90,7 +90,9 @@ def _groups(rows: Rows, by: Any, period: str | None) -> pd.Series[Any] | None:
     values = pd.Series(by)
     if period is None:
         return values
-    dates = pd.to_datetime(values, format="ISO8601", errors="coerce")
+    dates = pd.to_datetime(
+        values if values.dtype.kind == "M" else values.astype("string"), format="ISO8601", errors="coerce"
+    )
     if values.dtype.kind in "iufb" or (dates.isna() & values.notna()).any():
         raise ValueError(
             "period needs dates, or texts such as '2024-01-31'. Convert by= with pandas.to_datetime."

@@ -169,7 +169,7 @@ def test_unseen_values_are_counted_and_gaps_are_not():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"y": y.str.upper()}, "'FRAUD' is not one of the model's classes"),
+        ({"y": y.str.upper()}, "'FRAUD' is not one of the classes"),
         ({"y": y[:5]}, "24 rows but y has 5"),
         ({"y": y[:5], "sample_weight": [0] + [1] * 23}, "24 rows but y has 5"),
         ({"by": "plaec"}, "Did you mean 'place'"),

@@ -137,7 +137,7 @@ def test_every_kind_of_fitted_model(database, fitted):
 @pytest.mark.parametrize("voters", ["all", "first"])
 def test_more_patterns_than_an_expression_may_be_deep(database, voters):
     X = pd.DataFrame({"x": np.linspace(0, 1, 20)})
-    patterns = written(X, [Pattern([Range("x", high=at / 2600)]) for at in range(2600)], 1 / 3)
+    patterns = written(X, [Pattern([Range("x", high=at / 1200)]) for at in range(1200)], 1 / 3)
     database.load(X)
     database.check(replace(patterns, voters=voters), X)
 

@@ -21,10 +21,14 @@ from ..scores import to_points, winners
 __all__ = ['DIALECTS', 'to_sql']
 
 # %% ../../nbs/chapters/64_sql.ipynb #238453ab
-def _sum(start: int, terms: list[str], width: int = 50) -> str:
+def _sum(start: int, terms: list[str], dialect: str, width: int = 50) -> str:
     """A 64-bit sum, in brackets, with one term to a line."""
+    if len(terms) > width and dialect == "duckdb":
+        return "CAST(LIST_SUM([\n  " + ",\n  ".join([f"CAST({start} AS BIGINT)", *terms]) + "\n]) AS BIGINT)"
     if len(terms) > width:
-        return _sum(start, [_sum(0, terms[at : at + width]) for at in range(0, len(terms), width)])
+        return _sum(
+            start, [_sum(0, terms[at : at + width], dialect) for at in range(0, len(terms), width)], dialect
+        )
     return "(\n  " + "\n  + ".join([f"CAST({start} AS BIGINT)", *terms]) + "\n)"
 
 # %% ../../nbs/chapters/64_sql.ipynb #61d8f3ff
@@ -40,7 +44,7 @@ def _all_vote(patterns: PatternSet, tests: list[str], labels: list[str], dialect
             )
             if label in signs
         ]
-        return _sum(sum(sign * int(points.start[label]) for label, sign in signs.items()), terms)
+        return _sum(sum(sign * int(points.start[label]) for label, sign in signs.items()), terms, dialect)
 
     if len(others) == 1:
         lead, rival = total({rare: 1, others[0]: -1}), labels[others[0]]
@@ -68,7 +72,7 @@ def _first_votes(patterns: PatternSet, tests: list[str], labels: list[str]) -> t
     return pick(list(map(str, leads))), pick([labels[winner] for winner in winners(patterns, totals)])
 
 # %% ../../nbs/chapters/64_sql.ipynb #e71894e3
-DIALECTS = {"sqlite": 100_000, "duckdb": 100_000, "postgres": 100_000, "spark": 10_000}
+DIALECTS = {"sqlite": 100_000, "duckdb": 60_000, "postgres": 100_000, "spark": 10_000}
 
 
 def _folded(name: str, dialect: str) -> bytes:
