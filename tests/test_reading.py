@@ -128,7 +128,7 @@ def test_the_error_names_the_cause_and_the_option_that_mends_it(read, content, c
         (bytes(range(256)) * 4, "not a CSV"),
         (b"PAR1 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "not a workbook"),
-        ("@relation r\n@attribute a {x}\n@data\ny\n", "line 4"),
+        ("@relation r\n@attribute a {x}\n@data\n5%s\n", "line 4"),
         ("a," * 30_000 + "\n" + "1," * 30_000, "limit"),
     ],
     ids=lambda value: str(value)[:24],

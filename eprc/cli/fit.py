@@ -142,6 +142,9 @@ def _settings(options: Namespace) -> dict[str, Any]:
     given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
     if given and options.model != "scorecard":
         raise ValueError(f"--{next(iter(given)).replace('_', '-')} needs --model scorecard.")
+    for name, option in (("pos_label", "--rare"), ("ban", "--ban"), ("require", "--require")):
+        if name in dict(options.set):
+            raise ValueError(f"Use {option} in place of --set {name}.")
     return given | dict(options.set)
 
 # %% ../../nbs/chapters/88b_fit.ipynb #4c6bef37

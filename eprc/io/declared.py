@@ -48,8 +48,8 @@ def declared_table(lines: Iterable[str]) -> pd.DataFrame:
     try:
         content = arff.load(as_arff(lines))
     except arff.ArffException as error:
-        error.line -= 1
-        raise ReadError(f"This is not valid ARFF or KEEL: {error}") from None
+        problem = error.message.replace("%d", str(error.line - 1))  # str(error) fails on a % in the data
+        raise ReadError(f"This is not valid ARFF or KEEL: {problem}") from None
     kinds = dict(content["attributes"])
     rows = pd.DataFrame(content["data"], columns=list(kinds), dtype=object)
     return pd.DataFrame({name: _declared_column(kind, rows[name]) for name, kind in kinds.items()})
