@@ -10,19 +10,30 @@ import numpy as np
 from ..compiled import Array, kernel
 
 # %% auto #0
-__all__ = ['MISSING', 'UNLISTED', 'FIRST', 'MAX_VALUES', 'THRIFT', 'gain', 'best_condition', 'cover_of', 'histograms', 'climb',
-           'tidy', 'pull_of']
+__all__ = ['MISSING', 'UNLISTED', 'FIRST', 'MAX_VALUES', 'THRIFT', 'pull_of', 'gain', 'best_condition', 'cover_of', 'histograms',
+           'climb', 'tidy']
 
-# %% ../../nbs/chapters/51_climbing.ipynb #f2eb8b5c
-MISSING, UNLISTED, FIRST = 0, 1, 2
-MAX_VALUES = 4
-THRIFT = 0.92
+# %% ../../nbs/chapters/51_climbing.ipynb #4aa2d462
+@kernel
+def pull_of(cell: Array, shares: Array, mass: Array, weights: Array, label: int) -> Array:
+    """Each row's slope and curvature of the loss in one class's score (rows × 2), given each cell's shares."""
+    pull = np.empty((len(cell), 2))
+    for row in range(len(cell)):
+        share = shares[cell[row], label]
+        pull[row, 0] = mass[row, label] - weights[row] * share
+        pull[row, 1] = weights[row] * share * (1 - share) + 1e-12
+    return pull
 
-
+# %% ../../nbs/chapters/51_climbing.ipynb #ccf712c8
 @kernel
 def gain(slope: float, curvature: float, total: float, ridge: float) -> float:
     """About how far the loss falls when some rows, with these sums, are given points."""
     return max(slope, 0.0) ** 2 / (max(curvature * (1 - curvature / total), 0.0) + ridge) / 2
+
+# %% ../../nbs/chapters/51_climbing.ipynb #43255eae
+MISSING, UNLISTED, FIRST = 0, 1, 2
+MAX_VALUES = 4
+THRIFT = 0.92
 
 # %% ../../nbs/chapters/51_climbing.ipynb #3d014850
 @kernel
@@ -161,7 +172,7 @@ def climb(
                 gains[columns[other]] = 0
         for _ in range(passed_over if step == 0 else 0):
             gains[gains.argmax()] = 0
-        best, without = gains.argmax(), gain(slope, curvature, total, ridge)
+        best, without = int(gains.argmax()), gain(slope, curvature, total, ridge)
         if gains[best] * THRIFT - (price if step else 0) <= without:
             best = -1
         changed = best != columns[place]
@@ -198,14 +209,3 @@ def tidy(lines: Array, sizes: Array, ordered: Array, columns: Array, allowed: Ar
             bounds += cuts_below and cuts_above
         bounds += cuts_any
     return bounds
-
-# %% ../../nbs/chapters/51_climbing.ipynb #4aa2d462
-@kernel
-def pull_of(cell: Array, shares: Array, mass: Array, weights: Array, label: int) -> Array:
-    """Each row's slope and curvature of the loss in one class's score (rows × 2), given each cell's shares."""
-    pull = np.empty((len(cell), 2))
-    for row in range(len(cell)):
-        share = shares[cell[row], label]
-        pull[row, 0] = mass[row, label] - weights[row] * share
-        pull[row, 1] = weights[row] * share * (1 - share) + 1e-12
-    return pull

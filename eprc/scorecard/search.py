@@ -18,13 +18,10 @@ from .sample import Sample, code_levels, to_condition
 from .teacher import teach
 
 # %% auto #0
-__all__ = ['S', 'MIN_ODDS_RATIO', 'MAX_OVERLAP', 'Lesson', 'Line', 'is_honest', 'admit', 'Draft', 'proposals', 'extend', 'fill',
+__all__ = ['MIN_ODDS_RATIO', 'MAX_OVERLAP', 'Lesson', 'Line', 'is_honest', 'admit', 'Draft', 'proposals', 'extend', 'fill',
            'Ladder', 'to_ladder', 'search']
 
 # %% ../../nbs/chapters/54_search.ipynb #2df43656
-S = dict(bins=48, ridge=6e-4, price=1e-4, pridge=0.1, pprice=1.0, dup=1, rounds=2, tidy=1)
-
-# %% ../../nbs/chapters/54_search.ipynb #8377f568
 class Lesson:
     """Rows to learn from, in bytes, with the mass of each class in each row.
 
@@ -36,11 +33,11 @@ class Lesson:
         self.taught = effort > 0
         if self.taught:
             self.ranks, self.mass = teach(sample, effort, random)
-            self.ridge, self.price, max_bins = S["ridge"], S["price"], S["bins"]
+            self.ridge, self.price, max_bins = 5e-4, 1e-5, 48
         else:
             self.ranks, self.mass = sample.ranks, np.eye(n_classes)[sample.labels] * sample.weights[:, None]
-            self.ridge, max_bins = S["pridge"], 240
-            self.price = S["pprice"] * np.log(sum(min(len(levels), 20) + 1 for levels in sample.levels))
+            self.ridge, max_bins = 0.1, 240
+            self.price = np.log(sum(min(len(levels), 20) + 1 for levels in sample.levels))
         self.level_codes = [code_levels(sample, line, max_bins) for line in range(len(sample.columns))]
         self.sizes = np.array([max(int(codes.max()), FIRST) + 1 for codes in self.level_codes])
         self.lines, self.real_lines = (
@@ -79,7 +76,7 @@ class Line:
     price: float = 0.0
     written: Pattern | None = None
 
-# %% ../../nbs/chapters/54_search.ipynb #075a682e
+# %% ../../nbs/chapters/54_search.ipynb #8377f568
 MIN_ODDS_RATIO = 1.2
 MAX_OVERLAP = 0.9
 
@@ -116,9 +113,7 @@ def is_honest(
 def admit(rest: Draft, label: int, columns: Array, allowed: Array) -> Line | None:
     """A proposed pattern as a tidy line, if it is an honest one."""
     lesson, sample = rest.lesson, rest.lesson.sample
-    bounds = tidy(
-        lesson.real_lines if S["tidy"] else lesson.lines, lesson.sizes, lesson.ordered, columns, allowed
-    )
+    bounds = tidy(lesson.real_lines, lesson.sizes, lesson.ordered, columns, allowed)
     real_cover = cover_of(lesson.real_lines, columns, allowed, -1)
     if not is_honest(
         real_cover,
@@ -127,7 +122,7 @@ def admit(rest: Draft, label: int, columns: Array, allowed: Array) -> Line | Non
         sample.weights,
         sample.mass,
         rest.real_signatures,
-        len(rest.lines) * S["dup"],
+        len(rest.lines),
     ):
         return None
     cover = cover_of(lesson.lines, columns, allowed, -1)
@@ -191,11 +186,8 @@ def proposals(rest: Draft, old: Line | None, max_length: int, turn: int) -> Iter
         climb(*rows, pull, lesson.ridge, lesson.price, columns, allowed, passed_over)
         variants = [columns]
         if not lesson.taught:  # on few rows the gain flatters small groups, so try each condition's absence
-            variants += [
-                np.where(columns == column, -1, columns)
-                for column in columns
-                if 0 <= column and (columns >= 0).sum() > 1
-            ]
+            used = columns[columns >= 0]
+            variants += [np.where(columns == column, -1, columns) for column in used if len(used) > 1]
         for variant in variants:
             if line := admit(rest, label, variant, allowed.copy()):
                 yield line

@@ -12,50 +12,31 @@ from ..compiled import Array, kernel
 from .sample import Sample, evenly, thin
 
 # %% auto #0
-__all__ = ['O', 'places', 'jitter', 'random_tree', 'forest_opinion', 'smooth_opinion', 'teach']
+__all__ = ['RANK_SHARE', 'BLUR', 'SWAP', 'MANY_ROWS', 'N_BUMPS', 'SHARPNESS', 'RIDGE_PER_COLUMN', 'N_COPIES', 'N_KNOWN',
+           'N_TREES', 'places', 'jitter', 'random_tree', 'forest_opinion', 'smooth_opinion', 'teach']
 
 # %% ../../nbs/chapters/53_teacher.ipynb #4e1ac692
-O = dict(
-    rank=0.35,
-    hi=0.36,
-    n0=200,
-    sw=0.1,
-    gam=2.0,
-    kl=0.004,
-    lin=0.1,
-    m=80,
-    tk=0.8,
-    temp=1.1,
-    eps=0.02,
-    T=60,
-    N=1200,
-    cap=1500,
-    tilt=1.0,
-)
+RANK_SHARE, BLUR, SWAP, MANY_ROWS = 0.35, 0.33, 0.1, 200
 
-# %% ../../nbs/chapters/53_teacher.ipynb #6efa233c
+
 def places(levels: Array, share: Array) -> Array:
     """Where a column's levels stand on a scale that blends their values with their ranks."""
-    finite = levels[np.isfinite(levels)]
     if len(levels) < 2:
         return np.zeros(len(levels))
-    values = (
-        np.clip(levels, finite[0], finite[-1]) / max(np.abs(finite).max(), 1e-300)
-        if len(finite)
-        else share * 0
-    )
+    finite = levels[np.isfinite(levels)] if np.isfinite(levels).any() else np.zeros(1)
+    values = np.clip(levels, finite[0], finite[-1]) / max(np.abs(finite).max(), 1e-300)
 
     def standard(scale: Array) -> Array:
         scale = scale - share @ scale
         return scale / max(np.sqrt(share @ scale**2), 1e-300)
 
-    return standard((1 - O["rank"]) * standard(values) + O["rank"] * standard(np.cumsum(share) - share / 2))
+    return standard((1 - RANK_SHARE) * standard(values) + RANK_SHARE * standard(np.cumsum(share) - share / 2))
 
-# %% ../../nbs/chapters/53_teacher.ipynb #5d3801c7
+# %% ../../nbs/chapters/53_teacher.ipynb #6efa233c
 def jitter(sample: Sample, source: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
     """Blur copies of the source rows. Give their ranks, and the real rows and the copies as numbers."""
     balanced, labels = sample.balanced, sample.labels
-    blur = min(1.0, O["n0"] / sample.mass.min()) ** 0.5
+    blur = min(1.0, MANY_ROWS / sample.mass.min()) ** 0.5
     ranks, real, made = sample.ranks[:, source], [], []
     for own, copy, levels, ordered in zip(sample.ranks, ranks, sample.levels, sample.ordered, strict=True):
         share = np.bincount(own + 1, balanced, len(levels) + 1)
@@ -64,15 +45,14 @@ def jitter(sample: Sample, source: Array, random: np.random.Generator) -> tuple[
             place = np.append(scale, 0.0)[own]
             centres = np.bincount(labels, balanced * place) * len(sample.mass)
             spread = np.sqrt(balanced @ (place - centres[labels]) ** 2)
-            moved = place[source] + O["hi"] * blur * spread * random.standard_normal(len(source)) * (
-                copy >= 0
-            )
+            noise = BLUR * blur * spread * random.standard_normal(len(source))
+            moved = place[source] + noise * (copy >= 0)
             copy[:] = np.where(copy < 0, -1, np.searchsorted((scale[1:] + scale[:-1]) / 2, moved))
             real.append(place)
             made.append(moved)
             flagged = [-1] if share[0] > 0 else []
         else:
-            swapped = np.flatnonzero(random.random(len(source)) < O["sw"] * blur)
+            swapped = np.flatnonzero(random.random(len(source)) < SWAP * blur)
             copy[swapped] = copy[random.integers(len(source), size=len(swapped))]
             flagged = [at - 1 for at in np.argsort(-share.round(9), kind="stable")[:16] if share[at] > 0]
         real += [own == rank for rank in flagged]
@@ -142,26 +122,30 @@ def forest_opinion(
     for first in random.random(n_trees):
         dice[0] = first
         random_tree(real, inside, outside, made, dice, votes)
-    return np.log((votes / n_trees + O["eps"]) / (1 - votes / n_trees + O["eps"]))
+    return np.log((votes / n_trees + 0.02) / (1.02 - votes / n_trees))
 
 # %% ../../nbs/chapters/53_teacher.ipynb #ac9131dc
+N_BUMPS, SHARPNESS, RIDGE_PER_COLUMN = 80, 2.0, 0.004
+
+
 def smooth_opinion(
     real: Array, inside: Array, outside: Array, made: Array, random: np.random.Generator
 ) -> Array:
     """The log-odds that a kernel logistic regression gives each made-up row."""
     weights = inside + outside
-    centres = real[:, np.argsort(random.exponential(size=len(weights)) / weights)[: O["m"]]]
+    centres = real[:, np.argsort(random.exponential(size=len(weights)) / weights)[:N_BUMPS]]
     variance = ((real - np.average(real, 1, weights)[:, None]) ** 2 @ weights).sum() / weights.sum()
-    sharpness = np.float32(O["gam"] / max(variance, 1e-6))
+    sharpness = np.float32(SHARPNESS / max(variance, 1e-6))
 
     def features(rows: Array) -> Array:
         distances = (centres**2).sum(axis=0)[:, None] + (rows**2).sum(axis=0) - 2 * centres.T @ rows
         constant = np.full((1, rows.shape[1]), 10, np.float32)
-        return np.vstack([np.exp(-sharpness * distances), np.float32(O["lin"] ** 0.5) * rows, constant])
+        return np.vstack([np.exp(-sharpness * distances), 0.3 * rows, constant])
 
     design, count = features(real), centres.shape[1]
-    penalty = O["kl"] * len(real) * np.eye(len(design))
-    penalty[:count, :count] = O["kl"] * len(real) * (features(centres)[:count] + 1e-3 * np.eye(count))
+    penalty = np.eye(len(design))
+    penalty[:count, :count] = features(centres)[:count] + 1e-3 * np.eye(count)
+    penalty *= RIDGE_PER_COLUMN * len(real)
 
     def loss(slopes: Array) -> float:
         scores = slopes.astype(np.float32) @ design
@@ -183,13 +167,15 @@ def smooth_opinion(
     return np.asarray(slopes.astype(np.float32) @ features(made), np.float64)
 
 # %% ../../nbs/chapters/53_teacher.ipynb #ec7f22af
+N_COPIES, N_KNOWN, N_TREES = 2400, 3000, 60
+
+
 def teach(sample: Sample, effort: float, random: np.random.Generator) -> tuple[Array, Array]:
     """Made-up rows as ranks, and the mass that the teacher gives each class in each (rows × classes)."""
     n_classes, smallest = len(sample.mass), sample.mass.argmin()
     members = [np.flatnonzero(sample.labels == label) for label in range(n_classes)]
     sizes = [
-        int(effort * O["N"] * (1 if label == smallest else 2) * 2 / n_classes) + 1
-        for label in range(n_classes)
+        int(effort * N_COPIES * (1 if label == smallest else 2) / n_classes) + 1 for label in range(n_classes)
     ]
     source = np.concatenate(
         [rows[evenly(sample.weights[rows], size, random)] for rows, size in zip(members, sizes, strict=True)]
@@ -197,22 +183,17 @@ def teach(sample: Sample, effort: float, random: np.random.Generator) -> tuple[A
     weights = np.repeat(1 / n_classes / np.array(sizes), sizes)
     ranks, real, made = jitter(sample, source, random)
 
-    known, counted = thin(sample.labels, sample.weights, int(effort * O["cap"] * 2 / n_classes) + 1, random)
+    known, counted = thin(sample.labels, sample.weights, int(effort * N_KNOWN / n_classes) + 1, random)
     real, labels = np.ascontiguousarray(real[:, known]), sample.labels[known]
     scores = np.zeros((len(source), n_classes))
     for label in [smallest] if n_classes == 2 else range(n_classes):
         inside, outside = counted * (labels == label), counted * (labels != label)
         outside *= inside.sum() / outside.sum()
-        forest = forest_opinion(real, inside, outside, made, int(effort * O["T"]), random)
-        scores[:, label] = (
-            (forest + O["tk"] * smooth_opinion(real, inside, outside, made, random))
-            / (1 + O["tk"])
-            / O["temp"]
-        )
-    odds = np.exp(scores.T.copy())
+        forest = forest_opinion(real, inside, outside, made, int(effort * N_TREES), random)
+        scores[:, label] = 0.5 * forest + 0.4 * smooth_opinion(real, inside, outside, made, random)
+    odds = np.exp(scores.T.clip(-30, 30).copy())
     for _ in range(12):  # shift the scores until every class has the same mass
         odds /= odds.sum(axis=0)
         odds /= (odds @ weights)[:, None]
     odds = (odds / odds.sum(axis=0)).T.copy()
-    odds[:, 0] *= O["tilt"]
     return ranks, odds * weights[:, None]

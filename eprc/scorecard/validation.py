@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -19,14 +19,14 @@ from ..patterns import PatternSet
 from .decisions import ScoreCounts, platt
 from .points import bits
 from .sample import MAX_ROWS, Sample, draw_sample
-from .search import Ladder, Lesson, S, search
+from .search import Ladder, Lesson, search
 from ..table import Table
 
 Split = tuple[Array, Array]
 
 # %% auto #0
-__all__ = ['Split', 'MAX_MERGED', 'LOG', 'FOLD_EFFORT', 'Tally', 'tally', 'Cards', 'make_splits', 'evidence', 'teacher_helps',
-           'separates', 'learn']
+__all__ = ['Split', 'MAX_MERGED', 'SOME_EVIDENCE', 'STRONG_EVIDENCE', 'CLEAR_LEAD', 'FOLD_EFFORT', 'Tally', 'tally', 'Cards',
+           'make_splits', 'evidence', 'teacher_helps', 'separates', 'Learner', 'learn']
 
 # %% ../../nbs/chapters/56_validation.ipynb #6d235508
 @dataclass(frozen=True, eq=False)
@@ -107,9 +107,13 @@ def make_splits(table: Table, n_folds: int, seed: int) -> list[Split]:
         alone = np.bincount(table.labels, weights - test) < 1e-9  # a class of one row is never held out
         test = np.where(alone[table.labels], 0, test) if alone.any() else test
         splits.append((np.where(weights - test > 1e-9 * weights, weights - test, 0), test))
-    return splits
+    tested = sum(np.bincount(table.labels, test) for _, test in splits) > np.zeros(len(sizes))
+    return splits if tested[table.rare] and tested.sum() > 1 else []
 
 # %% ../../nbs/chapters/56_validation.ipynb #88e595e7
+SOME_EVIDENCE, STRONG_EVIDENCE, CLEAR_LEAD = 1.25, 6.0, 0.025
+
+
 def evidence(counts: ScoreCounts) -> float:
     """How much more likely held-out labels are under calibrated scores than under the base rate, as a logarithm."""
     line, rows = platt(counts), counts.rare + counts.other
@@ -121,14 +125,10 @@ def evidence(counts: ScoreCounts) -> float:
 
 
 def teacher_helps(plain: ScoreCounts, taught: ScoreCounts) -> bool:
-    """Whether the taught card ranks held-out rows better, unless it is chance, or close and clearly less sharp."""
+    """Whether the taught card's held-out scores are better than the plain card's, and better than chance."""
     lead, with_teacher, without = taught.roc_auc - plain.roc_auc, evidence(taught), evidence(plain)
-    LOG.append((lead, with_teacher, without))
-    return lead > (0.025 if without > with_teacher + 6 else 1e-9) and max(with_teacher, without) > 1.25
-
-
-LOG = []
-FOLD_EFFORT = 0.4
+    needed = CLEAR_LEAD if without > with_teacher + STRONG_EVIDENCE else 1e-9
+    return lead > needed and max(with_teacher, without) > SOME_EVIDENCE
 
 
 def separates(counted: Tally) -> bool:
@@ -136,6 +136,67 @@ def separates(counted: Tally) -> bool:
     return bool(((counted.counts > 0).sum(axis=1) == 1).all())
 
 # %% ../../nbs/chapters/56_validation.ipynb #4f34f5d7
+FOLD_EFFORT = 0.4
+
+
+class Learner:
+    """Searches of one table, plain or taught, on all the rows and in each fold. None is made twice."""
+
+    def __init__(
+        self,
+        table: Table,
+        splits: list[Split],
+        written: PatternSet,
+        max_patterns: int,
+        max_length: int,
+        seed: int,
+    ) -> None:
+        self.table, self.splits, self.written, self.seed = table, splits, written, seed
+        self.max_patterns, self.max_length = max_patterns, max_length
+        self.keys = table.fingerprints(seed) if len(table) <= MAX_MERGED else None
+        self.one_fold = len(splits) == 1 and np.bincount(table.labels, splits[0][0] > 0).min() >= MAX_ROWS / 2
+        self.samples: dict[int | None, Sample] = {}
+        self.found: dict[tuple[int | None, bool], Cards] = {}
+        self.tallies: dict[bool, list[Tally]] = {}
+
+    def cards(self, taught: bool, fold: int | None = None) -> Cards:
+        """The cards of one fold, or the final ones."""
+        fold, final = 0 if self.one_fold else fold, self.one_fold or fold is None
+        if fold not in self.samples:
+            weights = self.table.row_weights if fold is None else self.splits[fold][0]
+            needed = [condition.column for condition in self.written.conditions]
+            self.samples[fold] = draw_sample(
+                self.table, weights, self.keys, needed, np.random.default_rng(self.seed)
+            )
+        if (fold, taught) not in self.found:
+            effort, rounds = (1.0, 2) if final else (FOLD_EFFORT, 0 if taught else 1)
+            lesson = Lesson(self.samples[fold], effort * taught, np.random.default_rng(self.seed + 1))
+            given = list(zip(self.written, self.written.labels.tolist(), strict=True))
+            ladder = search(lesson, given, self.max_patterns, self.max_length, rounds)
+            self.found[fold, taught] = Cards.of(ladder, self.table)
+        return self.found[fold, taught]
+
+    def held_out(self, taught: bool, size: int) -> ScoreCounts:
+        """The folds' held-out scores, pooled, on their cards of one size."""
+        if taught not in self.tallies:
+            folds = progress(list(enumerate(self.splits)), "Checking the card")
+            self.tallies[taught] = [
+                tally(self.cards(taught, k).patterns, self.table, test) for k, (_, test) in folds
+            ]
+        parts = enumerate(self.tallies[taught])
+        return reduce(add, (self.cards(taught, fold).score_counts(counted, size) for fold, counted in parts))
+
+    def needs_teacher(self) -> bool:
+        """Whether the held-out rows favour the taught card."""
+        if not self.splits:
+            return False
+        plain = self.held_out(False, self.max_patterns)
+        holds_up = plain.roc_auc > 0.9 and plain.average_precision > 0.6
+        if holds_up and separates(tally(self.cards(False).patterns, self.table, None)):
+            return False
+        return teacher_helps(plain, self.held_out(True, self.max_patterns))
+
+# %% ../../nbs/chapters/56_validation.ipynb #5f0d5077
 def learn(
     table: Table,
     splits: list[Split],
@@ -145,42 +206,12 @@ def learn(
     teacher: bool | None,
     seed: int,
 ) -> tuple[Cards, list[ScoreCounts], bool]:
-    """The cards, their held-out scores at each size (if any rows are held out), and whether a teacher helped."""
-    keys = table.fingerprints(seed) if len(table) <= MAX_MERGED else None
-    given = list(zip(written, written.labels.tolist(), strict=True))
-    needed = [condition.column for condition in written.conditions]
+    """The cards, their held-out scores at each size (if any rows are held out), and whether they were taught."""
     if not table.schema.used:
         none = np.zeros((1, len(table.classes)), np.int64)
         return Cards.of(Ladder([], none[0, :0], none[:, :0], none), table), [], False
-
-    def sampled(weights: Array) -> Sample:
-        return draw_sample(table, weights, keys, needed, np.random.default_rng(seed))
-
-    def searched(sample: Sample, taught: bool, final: bool) -> Cards:
-        effort, rounds = (1.0, S["rounds"]) if final else (FOLD_EFFORT, 0 if taught else 1)
-        lesson = Lesson(sample, effort * taught, np.random.default_rng(seed + 1))
-        return Cards.of(search(lesson, given, max_patterns, max_length, rounds), table)
-
-    only = len(splits) == 1 and np.bincount(table.labels, splits[0][0] > 0).min() >= MAX_ROWS / 2
-    whole = sampled(splits[0][0] if only else table.row_weights)
-    final = cache(lambda taught: searched(whole, taught, True))
-    ways = [False, True] if teacher is None else [teacher]
-    if teacher is None and (not splits or separates(tally(final(False).patterns, table, None))):
-        ways = [False]
-    folds = []
-    for train, test in progress(splits, "Checking the card"):
-        sample = whole if only else sampled(train)
-        found = {way: final(way) if only else searched(sample, way, False) for way in ways}
-        folds.append({way: (cards, tally(cards.patterns, table, test)) for way, cards in found.items()})
-
-    def held_out(way: bool, size: int) -> ScoreCounts:
-        return reduce(add, (fold[way][0].score_counts(fold[way][1], size) for fold in folds))
-
-    way = (
-        ways[0]
-        if len(ways) == 1
-        else teacher_helps(held_out(False, max_patterns), held_out(True, max_patterns))
-    )
-    cards = final(way)
+    learner = Learner(table, splits, written, max_patterns, max_length, seed)
+    taught = learner.needs_teacher() if teacher is None else teacher
+    cards = learner.cards(taught)
     sizes = [*range(len(cards.patterns)), max_patterns if len(cards.patterns) else 0]
-    return cards, [held_out(way, size) for size in sizes if folds], way
+    return cards, [learner.held_out(taught, size) for size in sizes if splits], taught
