@@ -23,6 +23,7 @@ def tool(monkeypatch):
     [
         ('<a href="b/c%20d.html#there">', None),
         ('<p id="here"><a href="#here"><a href="./"><a href="https://example.org/x">', None),
+        (f'<img src="data:image/png;base64,{"A" * 400}">', None),
         ('<a href="gone.html">', "no such file"),
         ('<img src="gone.png">', "no such file"),
         ('<a href="../">', "no such file"),

@@ -177,8 +177,10 @@ def test_a_model_without_patterns_opens():
 
 
 def test_bad_input_is_named_and_changes_nothing(card, unrendered):
-    with pytest.raises(ValueError, match="model's classes"):
+    with pytest.raises(ValueError, match="classes"):
         eprc.explore(card, X, y == "failed")
+    with pytest.raises(ValueError, match="must hold class 'failed'"):
+        eprc.explore(card, X[y == "working"], y[y == "working"])
     with pytest.raises(TypeError, match="fitted model"):
         eprc.explore(card.patterns_, X, y)
     workbench = eprc.explore(card, X, y)

@@ -23,6 +23,20 @@ class Page(HTMLParser):
         self.addresses |= {(tag, value) for name, value in attrs if name in ("href", "src") and value}
 
 
+def fault(tag: str, address: str, path: Path, site: Path, pages: dict[Path, Page]) -> str:
+    """What is wrong with one address on the page at `path`, if anything."""
+    parts = urlsplit(address)
+    if parts.scheme or parts.netloc:
+        return "loaded from another host" if parts.netloc and tag != "a" else ""
+    target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
+    target = target / "index.html" if target.is_dir() else target
+    if not target.is_relative_to(site) or not target.exists():
+        return "no such file in the site"
+    if parts.fragment and target in pages and unquote(parts.fragment) not in pages[target].anchors:
+        return "no such anchor"
+    return ""
+
+
 def problems(site: Path) -> list[str]:
     """What is wrong, a line for each."""
     site = site.resolve()
@@ -30,17 +44,8 @@ def problems(site: Path) -> list[str]:
     found = [] if site / "index.html" in pages else ["index.html is missing"]
     for path, page in pages.items():
         for tag, address in sorted(page.addresses):
-            parts, fault = urlsplit(address), ""
-            target = (path.parent / unquote(parts.path)).resolve() if parts.path else path
-            target = target / "index.html" if target.is_dir() else target
-            if parts.scheme or parts.netloc:
-                fault = "loaded from another host" if parts.netloc and tag != "a" else ""
-            elif not target.is_relative_to(site) or not target.exists():
-                fault = "no such file in the site"
-            elif parts.fragment and target in pages and unquote(parts.fragment) not in pages[target].anchors:
-                fault = "no such anchor"
-            if fault:
-                found.append(f"{path.relative_to(site)}: {address}: {fault}")
+            if wrong := fault(tag, address, path, site, pages):
+                found.append(f"{path.relative_to(site)}: {address}: {wrong}")
     return found
 
 

@@ -1,6 +1,8 @@
 """Prepare a copy of nbs/ for Quarto: the reading order, the API page, and nbdev's pass over each notebook."""
 
+import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -36,8 +38,15 @@ def stage(work: Path) -> None:
     (nbs / "sidebar.yml").write_text(yaml.safe_dump(reading_order(nbs)), encoding="utf-8")
     api = nbs / "reference/api.qmd"
     api.write_text(expand_api(api.read_text(encoding="utf-8")), encoding="utf-8")
+    for path in nbs.rglob("*.ipynb"):  # nbdev fails on a notebook whose last cell is `exports`
+        notebook = json.loads(path.read_text(encoding="utf-8"))
+        notebook["cells"].append({"cell_type": "markdown", "id": "end", "metadata": {}, "source": "<!-- -->"})
+        path.write_text(json.dumps(notebook), encoding="utf-8")
     os.chdir(work)
-    proc_nbs(n_workers=0)
+    # nbdev names each page without its number, which would give two chapters the same file.
+    for path in proc_nbs(n_workers=0).rglob("*.ipynb"):
+        text = re.sub(r"output-file: \S+\.html", "", path.read_text(encoding="utf-8"), count=1)
+        path.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def class_histograms(ax: Axes, values: Array, edges: Array, classes: Array, labe
         style = {"color": colours[label], "element": "step", "alpha": 0.35}
         sns.histplot(x=edges[:-1] / 2 + edges[1:] / 2, weights=shares, bins=edges.tolist(), ax=ax, **style)
     sizes = np.bincount(labels, minlength=len(classes))
-    key(ax, [f"{name} ({size:,})" for name, size in zip(classes, sizes, strict=True)], colours)
+    key(ax, [f"{name} ({size:,})" for name, size in zip(classes, sizes, strict=True)], colours, frameon=True)
     ax.set_ylim(0, ax.get_ylim()[1] * 1.2)
     ax.set_ylabel("share of the class")
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")

@@ -34,7 +34,8 @@ def scorecard(X: Any, y: Any, **settings: Any) -> Panel:
     columns = sorted(numeric[:2], key=model.patterns_.schema.positions.__getitem__)
 
     def draw(figure: Figure, patterns: int) -> dict[str, Any]:
-        above, below = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=[height, 3.4]))
+        grid = figure.add_gridspec(2, height_ratios=[height, 3.4])
+        above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         shorter, card, (left, right) = model.shorten(patterns), above.subplots(), below.subplots(1, 2)
         plots.card(shorter, top=max(1, size), width=70, ax=card)
         card.set_ylim(lines, 0)

@@ -24,7 +24,7 @@ from ..plots.patterns import patterns_of
 from ..quality import ratio
 from ..scorecard.decisions import Calibration
 from ..settings import check_number
-from ..table import Table, encode_labels
+from ..table import Table
 
 # %% auto #0
 __all__ = ['moved', 'thresholds', 'Bench']
@@ -77,19 +77,6 @@ def _edited_card(
     return card
 
 
-def _table_for(patterns: PatternSet, X: Any, y: Any) -> Table:
-    """Rows under a model's schema and classes, among them the rare class and another."""
-    rows, known = patterns.schema.rows(X), patterns.classes.tolist()
-    found, labels = encode_labels(y, len(rows))
-    if not set(found.tolist()) <= set(known) or known[patterns.rare] not in found.tolist() or len(found) < 2:
-        raise ValueError(
-            f"The labels must be among the model's classes {known}, with {known[patterns.rare]!r} and "
-            f"at least one other, but they are {found.tolist()[:10]}."
-        )
-    positions = np.array([known.index(label) for label in found.tolist()])
-    return Table(rows.schema, rows.source, len(rows), positions[labels], patterns.classes, patterns.rare)
-
-
 def _measured(patterns: PatternSet, table: Table) -> pd.DataFrame:
     """One line for each pattern, with its figures on the table."""
     counts, _ = patterns.tally(table)
@@ -133,7 +120,9 @@ class Bench:
         self.patterns = patterns_of(model)
         if not isinstance(model, PatternModel):
             raise TypeError("The workbench needs a fitted model, such as PatternScorecard().fit(X, y).")
-        self.original, self.X, self.rows = copy.copy(model), X, _table_for(self.patterns, X, y)
+        self.original, self.X, self.rows = copy.copy(model), X, self.patterns.labelled(X, y)
+        if not 0 < self.rows.counts[self.rows.rare] < len(self.rows):
+            raise ValueError(f"The rows must hold class {model.pos_label_!r} and at least one other.")
         self.y, self.table = self.rows.classes[self.rows.labels], _measured(self.patterns, self.rows)
         self.threshold: float = 0
         self.alert_budget: float | None = None
