@@ -21,10 +21,16 @@ from ..scores import to_points, winners
 __all__ = ['DIALECTS', 'to_sql']
 
 # %% ../../nbs/chapters/64_sql.ipynb #238453ab
+_LIST_SUMS = {
+    "duckdb": "CAST(LIST_SUM([{}]) AS BIGINT)",
+    "spark": "AGGREGATE(ARRAY({}), CAST(0 AS BIGINT), (total, points) -> total + points)",
+}
+
+
 def _sum(start: int, terms: list[str], dialect: str, width: int = 50) -> str:
     """A 64-bit sum, in brackets, with one term to a line."""
-    if len(terms) > width and dialect == "duckdb":
-        return "CAST(LIST_SUM([\n  " + ",\n  ".join([f"CAST({start} AS BIGINT)", *terms]) + "\n]) AS BIGINT)"
+    if len(terms) > width and dialect in _LIST_SUMS:
+        return _LIST_SUMS[dialect].format("\n  " + ",\n  ".join([f"CAST({start} AS BIGINT)", *terms]) + "\n")
     if len(terms) > width:
         return _sum(
             start, [_sum(0, terms[at : at + width], dialect) for at in range(0, len(terms), width)], dialect
