@@ -47,7 +47,7 @@ def _table_like(patterns: PatternSet, X: Any, y: Any, sample_weight: Any, ban: l
     """Labelled rows under the patterns' schema and classes, with some more columns banned."""
     banned = {patterns.schema[name].name for name in ban}
     columns = tuple(replace(c, left_out="banned") if c.name in banned else c for c in patterns.schema.columns)
-    table = replace(patterns, schema=replace(patterns.schema, columns=columns)).labelled(X, y, sample_weight)
+    table = replace(patterns.labelled(X, y, sample_weight), schema=replace(patterns.schema, columns=columns))
     if not table.counts.all():
         present = table.classes[table.counts > 0].tolist()
         raise ValueError(

@@ -277,6 +277,25 @@ def test_banned_required_and_edited_patterns(fitted):
     assert edited.predict_proba(X)[:, 0].mean() == pytest.approx((y == "fraud").mean())
 
 
+def test_an_edit_does_not_turn_training_figures_into_estimates():
+    """On noise, a forced card looks good on its own rows only, before an edit and after it."""
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(400, 20)), np.arange(400) % 16 == 0
+    model = PatternScorecard(teacher=True).fit(X, y)
+    for edited in (model.edit(X, y), model.edit(X, y, drop=-1, add="x3 > 1").edit(X, y)):
+        assert roc_auc_score(y, edited.rare_score(X)) > 0.85
+        assert edited.curve_.roc_auc.iloc[-1] == pytest.approx(model.curve_.roc_auc.iloc[-1], abs=0.05)
+        assert edited.operating_point_.balanced_accuracy < 0.65
+
+
+def test_an_edit_gets_the_credit_for_a_pattern_that_works():
+    X, _ = machines()
+    y = (X.heat > 70) & (X.vibration > 4.5)
+    model = PatternScorecard(1, max_length=1).fit(X, y)
+    edited = model.edit(X, y, drop=0, add="heat > 70 and vibration > 4.5")
+    assert model.operating_point_.precision < 0.7 and edited.operating_point_.precision == 1
+
+
 def test_tallies_of_parts_give_the_counts_and_threshold_of_the_whole(fresh):
     X, y = fresh
     kept = (y == "fraud") | (np.arange(len(y)) % 10 == 0)

@@ -24,7 +24,7 @@ from ..patterns import PatternSet
 from ..sampling import fit_partitions, tally_partitions
 from ..scorecard import decisions
 from ..scorecard.card import Card
-from ..scorecard.decisions import Calibration, Goal, ScoreCounts, calibrate, lowest_flagged
+from ..scorecard.decisions import Calibration, Goal, ScoreCounts, calibrate, discounted, lowest_flagged
 from ..scorecard.points import bits
 from ..scorecard.validation import Cards, Split, Tally, learn, make_splits, tally
 from ..settings import check_number, draw_seeds
@@ -362,5 +362,12 @@ class PatternScorecard(PatternModel):
         if len(patterns) > MAX_PATTERNS:
             raise ValueError(f"A card holds at most {MAX_PATTERNS} patterns, not {len(patterns)}.")
         self.max_patterns = max(self.max_patterns, len(patterns))
-        self._learn(table, None, patterns, len(patterns), self.taught_)
+        old, held_out = self.cards_, self.held_out_
+        seen = tally(old.patterns, replace(table, schema=old.patterns.schema), table.weights)
+        self._learn(table, [], patterns, len(patterns), self.taught_)
+        inherited = np.cumsum([0, *(pattern in set(old.patterns) for pattern in self.cards_.patterns)])
+        self.held_out_ = tuple(
+            discounted(own, old.score_counts(seen, size), held_out[size])
+            for own, size in zip(self.scored_, inherited, strict=True)
+        )
         return self._settle(len(self.cards_.patterns))

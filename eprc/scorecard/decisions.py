@@ -19,7 +19,7 @@ from .points import POINTS_PER_LOG_ODDS
 from ..settings import check_number
 
 # %% auto #0
-__all__ = ['ScoreCounts', 'Calibration', 'platt', 'calibrate', 'operating_points', 'Goal', 'lowest_flagged']
+__all__ = ['ScoreCounts', 'Calibration', 'platt', 'calibrate', 'operating_points', 'discounted', 'Goal', 'lowest_flagged']
 
 # %% ../../nbs/chapters/55_decisions.ipynb #e0a184ac
 @dataclass(frozen=True, eq=False)
@@ -131,6 +131,14 @@ def operating_points(own: ScoreCounts, held_out: ScoreCounts) -> pd.DataFrame:
             "balanced_accuracy": (recall + 1 - false_alarms) / 2,
         }
     )
+
+# %% ../../nbs/chapters/55_decisions.ipynb #3f87201a
+def discounted(own: ScoreCounts, seen: ScoreCounts, held_out: ScoreCounts) -> ScoreCounts:
+    """A card's scores, less the recall by which another card's `seen` scores exceed its held-out ones."""
+    alerts, recall = own.flagged
+    flattery = np.maximum(np.interp(alerts, *seen.flagged) - np.interp(alerts, *held_out.flagged), 0)
+    rare = np.diff(np.maximum.accumulate(recall - flattery)) * own.rare.sum()
+    return ScoreCounts(own.scores, rare, np.maximum(own.rare + own.other - rare, 0))
 
 # %% ../../nbs/chapters/55_decisions.ipynb #f20b051b
 @dataclass(frozen=True)
