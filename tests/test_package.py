@@ -8,7 +8,9 @@ import eprc
 
 
 def python(code, **options):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **options).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True, **options
+    ).stdout
 
 
 def test_every_public_name_loads():
@@ -17,15 +19,23 @@ def test_every_public_name_loads():
 
 
 def test_fitting_loads_no_plotting_or_development_library():
-    code = "import sys, eprc; eprc.PatternScorecard, eprc.EPRCClassifier, eprc.load_model; print(*sys.modules)"
-    assert not {"matplotlib", "ipywidgets", "nbdev", "fastcore", "dask", "sqlglot"} & set(python(code).split())
+    code = (
+        "import sys, eprc; eprc.PatternScorecard, eprc.EPRCClassifier, eprc.load_model; print(*sys.modules)"
+    )
+    assert not {"matplotlib", "ipywidgets", "nbdev", "fastcore", "dask", "sqlglot"} & set(
+        python(code).split()
+    )
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     """A file stands where each cache folder would go, which stops the superuser too."""
-    shutil.copytree(Path(eprc.__file__).parent, tmp_path / "eprc", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(eprc.__file__).parent, tmp_path / "eprc", ignore=shutil.ignore_patterns("__pycache__")
+    )
     blocked = tmp_path / "eprc" / "__pycache__"
     blocked.touch()
     environment = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    code = "import numpy as np, eprc.runs as r; print(r.__file__, r.first_of_each_run(np.arange(4), np.array([7, 8, 7])))"
+    code = (
+        "import eprc.runs as r; print(r.__file__, r.first_of_each_run(r.np.arange(4), r.np.array([7, 8, 7])))"
+    )
     assert python(code, cwd=tmp_path, env=environment).strip() == f"{tmp_path / 'eprc' / 'runs.py'} [0 1 0]"

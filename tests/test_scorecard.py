@@ -56,7 +56,7 @@ THRESHOLD = "predict compares the rare class's probability with threshold_, and 
 
 
 @parametrize_with_checks(
-    [PatternScorecard(max_patterns=4)],
+    [PatternScorecard()],
     expected_failed_checks=lambda _: {"check_classifiers_train": THRESHOLD},
 )
 def test_scikit_learn_checks(estimator, check):
@@ -294,6 +294,18 @@ def test_an_edit_gets_the_credit_for_a_pattern_that_works():
     model = PatternScorecard(1, max_length=1).fit(X, y)
     edited = model.edit(X, y, drop=0, add="heat > 70 and vibration > 4.5")
     assert model.operating_point_.precision < 0.7 and edited.operating_point_.precision == 1
+
+
+@pytest.mark.parametrize(("n_rows", "n_merchants"), [(3000, 500), (60_000, 6000)])
+def test_of_many_categories_only_one_that_matters_is_named(n_rows, n_merchants):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"amount": random.normal(size=n_rows), "merchant": random.integers(n_merchants, size=n_rows)}
+    )
+    y = random.logistic(size=n_rows) < 1.5 * X.amount - 5
+    X.loc[:19, "merchant"], y[:15] = -1, True
+    conditions = PatternScorecard().fit(X.astype({"merchant": "category"}), y).patterns_.conditions
+    assert {value for part in conditions if part.column == "merchant" for value in part.values} == {-1}
 
 
 def test_tallies_of_parts_give_the_counts_and_threshold_of_the_whole(fresh):

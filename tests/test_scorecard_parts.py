@@ -6,10 +6,12 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, precision_score, recall_score, roc_auc_score
 
+from eprc.columns import Column
+from eprc.conditions import OneOf
 from eprc.scorecard.climbing import FIRST, best_condition, cover_of, gain, histograms
 from eprc.scorecard.decisions import ScoreCounts, operating_points, platt
 from eprc.scorecard.points import add_by_cell, bits, fit_values, plain_loss, to_cells
-from eprc.scorecard.sample import evenly, thin
+from eprc.scorecard.sample import evenly, thin, to_condition
 from eprc.scorecard.teacher import forest_opinion, smooth_opinion
 
 seeds = pytest.mark.parametrize("seed", range(8))
@@ -65,6 +67,16 @@ def test_the_best_condition_is_about_as_good_as_any_that_brute_force_tries(seed,
     assert 0.9 * found <= reported <= found + 1e-12
     best = max(gain(*sums[part].sum(axis=0), 30.0, 0.01) for part in [*rivals, [0], codes])
     assert found >= (1 - 1e-9 if ordered else 0.96) * best
+
+
+def test_a_category_that_the_sample_lacks_is_not_named():
+    levels, codes = np.array([0.0, 1, 2]), np.array([FIRST, FIRST + 1, FIRST + 2, 0])
+    nominal, ordinal = (Column("c", kind, tuple("abcde")) for kind in ("nominal", "ordinal"))
+    allowed = np.array([0, 1, 0, 1, 1, 0, 0], bool)
+    assert to_condition(nominal, levels, codes, allowed) == OneOf("c", ("a",), negated=True)
+    assert to_condition(ordinal, levels, codes, allowed & (np.arange(7) > 1)) == OneOf(
+        "c", ("a",), negated=True
+    )
 
 
 def test_even_draws_follow_the_weights():

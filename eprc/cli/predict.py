@@ -16,6 +16,7 @@ import pandas as pd
 
 from .console import printable
 from .files import check_output, open_file
+from ..columns import MAX_CATEGORIES
 from ..evidence import unseen_values
 from ..explain import reasons
 from ..io import ReadError, Source, find_column, remembered
@@ -42,6 +43,8 @@ def model_rows(model: Any, source: Source, missing: list[str], decimal: str | No
         model, missing=missing, decimal=decimal
     )
     for column, unseen in unseen_values(model.patterns_, X).groupby("column", sort=False):
+        if len(model.patterns_.schema[str(column)].categories) == MAX_CATEGORIES:
+            continue  # the training rows had unlisted ones too
         rows, example = unseen["rows"].sum(), unseen["value"].iloc[0]
         warnings.warn(
             f"{column!r} has a category unknown to the model, such as {example!r}, in {rows:,} of {len(X):,} rows.",

@@ -68,7 +68,7 @@ def _best_set(sums: Array, size: int, total: float, ridge: float, price: float, 
         all_curvature += sums[code, 1]
     for sign in (1, -1):
         named, slope, curvature = np.zeros(size, np.bool_), 0.0, 0.0
-        for count in range(min(MAX_VALUES, size - FIRST - 1)):
+        for count in range(min(MAX_VALUES, size - FIRST - (sums[UNLISTED, 1] == 0))):
             pick, lead = -1, -np.inf
             for code in range(FIRST, size):
                 rate = sign * sums[code, 0] / (sums[code, 1] + ridge)
@@ -81,7 +81,7 @@ def _best_set(sums: Array, size: int, total: float, ridge: float, price: float, 
                 value = gain(slope, curvature, total, ridge)
             else:
                 value = gain(all_slope - slope, all_curvature - curvature, total, ridge) * 0.999
-            value = value * 0.99**count - count * price / 2
+            value = value * 0.99**count - count * price * min(max(size / 64, 0.5), 1)
             if value > best:
                 best = value
                 for code in range(UNLISTED, size):

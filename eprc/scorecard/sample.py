@@ -5,12 +5,13 @@
 # %% ../../nbs/chapters/52_sample.ipynb #62794cdb
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
 import numpy as np
+from scipy.special import rel_entr
 
 from ..columns import Column
 from ..compiled import Array
@@ -21,8 +22,8 @@ from .climbing import FIRST, MISSING, UNLISTED
 from ..table import Table
 
 # %% auto #0
-__all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'evenly', 'thin', 'draw_rows', 'screen', 'Sample', 'draw_sample', 'code_levels',
-           'to_condition']
+__all__ = ['MAX_ROWS', 'MAX_COLUMNS', 'MANY_CATEGORIES', 'FEW_ROWS', 'SMALL_SHARE', 'evenly', 'thin', 'draw_rows', 'screen',
+           'scarce', 'Sample', 'draw_sample', 'code_levels', 'to_condition']
 
 # %% ../../nbs/chapters/52_sample.ipynb #ef3f5c46
 def evenly(weights: Array, count: int, random: np.random.Generator) -> Array:
@@ -80,6 +81,20 @@ def screen(table: Table, rows: Array, weights: Array, needed: Iterable[str]) -> 
     best = np.argsort(-merit.round(9), kind="stable")[:MAX_COLUMNS].tolist()
     return sorted({*best, *(table.schema.positions[name] for name in needed)})
 
+# %% ../../nbs/chapters/52_sample.ipynb #ee43f942
+MANY_CATEGORIES, FEW_ROWS, SMALL_SHARE = 20, 5, 0.02
+
+
+def scarce(values: Array, labels: Array, weights: Array) -> Array:
+    """Which rows hold a category that is too small, and too much like the rest, to be named."""
+    codes = np.nan_to_num(values + 2).astype(np.intp)  # missing values are 0, and unlisted ones 1
+    mass = np.zeros((codes.max() + 1, labels.max() + 1))
+    np.add.at(mass, (codes, labels), weights)
+    sizes = mass.sum(axis=1)
+    surprise = rel_entr(mass, np.outer(sizes, mass.sum(axis=0) / sizes.sum())).sum(axis=1)
+    named = (sizes >= FEW_ROWS) & ((sizes >= SMALL_SHARE * sizes.sum()) | (surprise > np.log(len(sizes))))
+    return (codes > 1) & ~named[codes]
+
 # %% ../../nbs/chapters/52_sample.ipynb #407977f7
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -114,7 +129,7 @@ class Sample:
 
 
 def draw_sample(
-    table: Table, weights: Array, keys: Array | None, needed: Iterable[str], random: np.random.Generator
+    table: Table, weights: Array, keys: Array | None, needed: Collection[str], random: np.random.Generator
 ) -> Sample:
     """Sample the rows of a table under the given weights."""
     classes = np.lexsort((-table.mass, np.arange(len(table.classes)) == table.rare))
@@ -124,7 +139,13 @@ def draw_sample(
     levels, ranks = [], np.full((len(positions), len(rows)), -1, np.int32)
     for line, position in zip(ranks, positions, strict=True):
         values = table.values(position, rows).astype(np.float64)
-        known = ~np.isnan(values)
+        column, known = table.schema.columns[position], ~np.isnan(values)
+        if (
+            column.kind == "nominal"
+            and len(column.categories) > MANY_CATEGORIES
+            and column.name not in needed
+        ):
+            values[scarce(values, labels[rows], counted)] = -1
         distinct, line[known] = np.unique(values[known], return_inverse=True)
         levels.append(distinct)
     return Sample(
@@ -165,8 +186,9 @@ def to_condition(column: Column, levels: Array, codes: Array, allowed: Array) ->
         inner = np.clip([low, high], 1, len(levels) - 1)
         below, above = cuts_between(levels[inner - 1], levels[inner]).tolist()
         return Range(column.name, below if low else -inf, above if high < len(levels) else inf)
-    taken = np.zeros(len(column.categories), bool)
-    taken[: len(allowed) - FIRST] = allowed[FIRST : FIRST + len(taken)]
+    taken = np.full(len(column.categories), allowed[UNLISTED if column.kind == "nominal" else codes.max()])
+    searched = min(len(taken), max(int(codes.max()) + 1 - FIRST, 0))  # later categories are not in the sample
+    taken[:searched] = allowed[FIRST : FIRST + searched]
     negated = bool(allowed[UNLISTED]) if column.kind == "nominal" else bool(taken.mean() > 0.5)
     named = np.flatnonzero(taken != negated)
     return OneOf(column.name, tuple(column.categories[at] for at in named), negated)

@@ -142,21 +142,21 @@ def smooth_opinion(
         constant = np.full((1, rows.shape[1]), 10, np.float32)
         return np.vstack([np.exp(-sharpness * distances), 0.3 * rows, constant])
 
-    design, count = features(real), centres.shape[1]
+    design, count = features(real).astype(np.float64), centres.shape[1]  # overlapping bumps need the digits
     penalty = np.eye(len(design))
     penalty[:count, :count] = features(centres)[:count] + 1e-3 * np.eye(count)
     penalty *= RIDGE_PER_COLUMN * len(real)
 
     def loss(slopes: Array) -> float:
-        scores = slopes.astype(np.float32) @ design
+        scores = slopes @ design
         return float(weights @ np.logaddexp(0, scores) - inside @ scores + slopes @ penalty @ slopes / 2)
 
     slopes = np.zeros(len(design))
     before = loss(slopes)
     for _ in range(8):
-        chance = expit(slopes.astype(np.float32) @ design)
-        scaled = design * np.sqrt(weights * chance * (1 - chance)).astype(np.float32)
-        downhill = design @ (inside - weights * chance).astype(np.float32) - penalty @ slopes
+        chance = expit(slopes @ design)
+        scaled = design * np.sqrt(weights * chance * (1 - chance))
+        downhill = design @ (inside - weights * chance) - penalty @ slopes
         step = np.linalg.solve(scaled @ scaled.T + penalty, downhill)
         while (after := loss(slopes + step)) > before and np.abs(step).max() > 1e-4:
             step /= 2
@@ -164,7 +164,7 @@ def smooth_opinion(
         if after > 0.99 * before:
             break
         before = after
-    return np.asarray(slopes.astype(np.float32) @ features(made), np.float64)
+    return np.asarray(slopes @ features(made))
 
 # %% ../../nbs/chapters/53_teacher.ipynb #ec7f22af
 N_COPIES, N_KNOWN, N_TREES = 2400, 3000, 60
