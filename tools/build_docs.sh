@@ -23,7 +23,7 @@ fi
 grep -i 'warn' "$work/log" >&2 || true
 # Quarto adds jQuery and RequireJS from a CDN to any page with an HTML output. No output here uses them.
 find "$work/_proc/_docs" -name '*.html' -exec perl -pi -e \
-    's{<script[^>]*(/npm/(jquery|requirejs)\@|>define\(.jquery.).*?</script>}{}g' {} +
+    's,<script[^>]*(/npm/(jquery|requirejs)\@|>define\(.jquery.).*?</script>,,g' {} +
 rm -rf "$site"
 mv "$work/_proc/_docs" "$site"
 python "$root/tools/check_links.py" "$site"

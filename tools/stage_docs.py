@@ -14,6 +14,7 @@ from nbdev.serve import proc_nbs
 
 ROOT = Path(__file__).parent.parent
 PAGES = (".ipynb", ".md", ".qmd")
+LONG_CELL = 28
 
 
 def reading_order(nbs: Path) -> Any:
@@ -31,6 +32,19 @@ def reading_order(nbs: Path) -> Any:
     return sidebar
 
 
+def fold(cell: Any) -> None:
+    """Put a long cell of code behind a line that names what it defines."""
+    lines = [line for line in "".join(cell["source"]).splitlines(True) if not line.startswith("#| code-")]
+    if cell["cell_type"] == "code" and len(lines) > LONG_CELL:
+        names = ", ".join(re.findall(r"^(?:class|def) ([^\W_]\w*)", "".join(lines), re.M))
+        summary = f"Show the code of {names}" if names else "Show the code"
+        cell["source"] = [
+            "#| code-fold: true\n",
+            f'#| code-summary: "{summary} ({len(lines)} lines)"\n',
+            *lines,
+        ]
+
+
 def stage(work: Path) -> None:
     """Leave what Quarto needs in work/_proc."""
     nbs = shutil.copytree(ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__"))
@@ -46,7 +60,10 @@ def stage(work: Path) -> None:
     # nbdev names each page without its number, which would give two chapters the same file.
     for path in proc_nbs(n_workers=0).rglob("*.ipynb"):
         text = re.sub(r"output-file: \S+\.html", "", path.read_text(encoding="utf-8"), count=1)
-        path.write_text(text, encoding="utf-8")
+        notebook = json.loads(text)
+        for cell in notebook["cells"]:
+            fold(cell)
+        path.write_text(json.dumps(notebook), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def precision_recall_curve(
     if threshold is not None and (flagged := score > threshold).any():
         ax.plot(flagged[rare].mean(), rare[flagged].mean(), "o", color=GREY)
     ax.set(xlabel=f"recall of {name}", ylabel="precision", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 0.1), fontsize="small", frameon=False)
+    ax.legend(loc="best", fontsize="small", frameon=False)
     _percent(ax)
     return ax
 

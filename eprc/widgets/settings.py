@@ -107,7 +107,7 @@ def tuning(X: Any, y: Any, **settings: Any) -> Panel:
         raise ValueError("Nothing was tuned: leave a threshold or the boost open, and give more rare rows.")
 
     def draw(figure: Figure, metric: str, rare_threshold: float, major_threshold: float) -> dict[str, Any]:
-        left, right = figure.subplots(1, 2, width_ratios=[4, 3])
+        left, right = figure.subplots(1, 2, width_ratios=[4, 3], gridspec_kw={"wspace": 0.1})
         plots.tuning_surface(model, metric=metric, major_threshold=major_threshold, ax=left)
         line = results[
             (results.rare_threshold == rare_threshold) & (results.major_threshold == major_threshold)
