@@ -211,6 +211,7 @@ def _model(saved: SavedModel) -> PatternModel:
         "card belongs to every PatternScorecard, and only there",
     )
     if tuning := saved.tuning:
+        model.max_background_ = tuning.max_background
         model.rare_threshold_, model.major_threshold_ = tuning.rare_threshold, tuning.major_threshold
         model.boost_, model.tuning_results_ = tuning.boost, pd.DataFrame(tuning.results, dtype=float)
     if saved.card:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import random_table
 from sklearn.model_selection import GridSearchCV
@@ -109,3 +110,13 @@ def test_short_work_is_quiet(capsys):
         capsys.readouterr()
         model.fit(X, y).predict(X)
         assert capsys.readouterr() == ("", "")
+
+
+def test_eprc_raises_its_background_limit_only_as_far_as_it_must():
+    """One flag marks all 20 rare rows and 3% of the others, so 5% is the first limit that admits it."""
+    X, y = pd.DataFrame({"flag": np.arange(1020) < 50}), np.arange(1020) < 20
+    model = eprc.EPRCClassifier(random_state=0).fit(X, y)
+    assert model.max_background_ == 0.05 and (model.predict(X) == X.flag).all()
+    assert eprc.EPRCClassifier(random_state=0).fit(X, X.flag).max_background_ == 0.01
+    with pytest.warns(UserWarning, match="No pattern was found"):
+        assert eprc.EPRCClassifier(max_background=0.01).fit(X, y).max_background_ == 0.01

@@ -78,8 +78,9 @@ Whole = Annotated[int, Meta(ge=-(2**40), le=2**40)]
 
 
 class SavedTuning(Record):
-    """EPRC's three numbers, and the columns of `tuning_results_`."""
+    """EPRC's background limit, its three tuned numbers, and the columns of `tuning_results_`."""
 
+    max_background: float
     rare_threshold: float
     major_threshold: float
     boost: float

@@ -77,7 +77,7 @@ def _patterns(patterns: PatternSet) -> list[SavedPattern]:
 
 # %% ../../nbs/chapters/66_saving.ipynb #9e8dbbc1
 def _tuning(model: Any) -> SavedTuning:
-    chosen = model.rare_threshold_, model.major_threshold_, model.boost_
+    chosen = float(model.max_background_), model.rare_threshold_, model.major_threshold_, model.boost_
     return SavedTuning(*chosen, model.tuning_results_.astype(float).to_dict("list"))
 
 

@@ -8,6 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ..cover import unpack
 from ..improve import best_items, boost, generate, prune
 from ..mining.emerging import mine_items
 from ..mining.items import find_items
@@ -20,7 +23,18 @@ from ..tuning import choose, make_grid, tune
 from ..voting import SupportVote
 
 # %% auto #0
-__all__ = ['EPRCClassifier']
+__all__ = ['BACKGROUNDS', 'reach', 'EPRCClassifier']
+
+# %% ../../nbs/chapters/44_eprc.ipynb #6ad389c7
+BACKGROUNDS = (0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+def reach(patterns: PatternSet, table: Table) -> float:
+    """The share of the rare class that at least one of its patterns matches."""
+    rare, reached = table.take(table.labels == table.rare), 0.0
+    for block, covers in patterns[patterns.is_rare].covers(rare):
+        reached += rare.row_weights[block] @ unpack(np.bitwise_or.reduce(covers), block.stop - block.start)
+    return float(reached / rare.row_weights.sum())
 
 # %% ../../nbs/chapters/44_eprc.ipynb #11c042f0
 class EPRCClassifier(VotingModel):
@@ -30,8 +44,9 @@ class EPRCClassifier(VotingModel):
     ----------
     min_support : float, default=0.01
         The least share of its own class that a mined pattern must match.
-    max_background : float, default=0.01
-        The greatest share of the other rows that it may match.
+    max_background : float or "auto", default="auto"
+        The greatest share of the other rows that it may match. "auto" takes the least of 1%, 2%, 5%, 10% and
+        20% at which the rare class's patterns match half of its rows.
     max_length : int, default=4
         The most conditions in a pattern.
     generation : {"inherit", "recount", None}, default="inherit"
@@ -54,7 +69,7 @@ class EPRCClassifier(VotingModel):
 
     Attributes
     ----------
-    rare_threshold_, major_threshold_, boost_ : float
+    max_background_, rare_threshold_, major_threshold_, boost_ : float
         The numbers in use, given or tuned.
     tuning_results_ : DataFrame
         One line for each combination tried, with its figures on the rows held back. Empty if none was tuned.
@@ -74,7 +89,7 @@ class EPRCClassifier(VotingModel):
         self,
         *,
         min_support: float = 0.01,
-        max_background: float = 0.01,
+        max_background: float | str = "auto",
         max_length: int = 4,
         generation: str | None = "inherit",
         rare_threshold: float | None = None,
@@ -98,7 +113,7 @@ class EPRCClassifier(VotingModel):
 
     def _mine(self, table: Table) -> PatternSet:
         """The mined patterns, and those that stage 1 adds."""
-        miner = emerging_miner(self)
+        miner = emerging_miner(self, max_background=self.max_background_)
         items = find_items(table, miner.min_columns)
         mined = mine_items(miner, items, table)
         return (
@@ -106,6 +121,16 @@ class EPRCClassifier(VotingModel):
             if self.generation
             else mined
         )
+
+    def _settle_and_mine(self, table: Table) -> PatternSet:
+        """Choose the background limit, which the tuning splits then share, and mine all the rows."""
+        limits: Any = BACKGROUNDS if self.max_background == "auto" else [self.max_background]
+        for limit in limits:
+            self.max_background_ = limit
+            patterns = self._mine(table)
+            if reach(patterns, table) >= 0.5:
+                break
+        return patterns
 
     def _improve(self, patterns: PatternSet, table: Table) -> PatternSet:
         """Tune what was left open, and run stages 2 and 3."""
@@ -120,4 +145,4 @@ class EPRCClassifier(VotingModel):
         if self.generation not in ("inherit", "recount", None):
             raise ValueError(f"generation must be 'inherit', 'recount' or None, not {self.generation!r}.")
         check_number("n_splits", self.n_splits, 1, whole=True)
-        return self._mine, (self._improve,), SupportVote()
+        return self._settle_and_mine, (self._improve,), SupportVote()

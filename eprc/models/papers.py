@@ -57,11 +57,10 @@ class CEPClassifier(VotingModel):
         return emerging_miner(self), (), SupportVote()
 
 
-def emerging_miner(model: VotingModel) -> EmergingMiner:
+def emerging_miner(model: VotingModel, **changes: Any) -> EmergingMiner:
     """The miner that has those of a model's parameters which are also a miner's."""
-    return EmergingMiner(
-        **{name: value for name, value in vars(model).items() if name in EmergingMiner.__match_args__}
-    )
+    shared = {name: value for name, value in vars(model).items() if name in EmergingMiner.__match_args__}
+    return EmergingMiner(**shared | changes)
 
 # %% ../../nbs/chapters/42_papers.ipynb #81adbb51
 class CAEPClassifier(VotingModel):

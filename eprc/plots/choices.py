@@ -35,7 +35,7 @@ def tuning_surface(
         Where to draw. By default, a new figure.
     """
     if not hasattr(model, "tuning_results_"):
-        raise TypeError("A tuning surface needs an EPRCClassifier that was fitted in this Python session.")
+        raise TypeError("A tuning surface needs a fitted EPRCClassifier.")
     results = model.tuning_results_
     if metric not in results.columns[3:]:
         raise ValueError(f"metric must be one of {list(results.columns[3:])}, not {metric!r}.")

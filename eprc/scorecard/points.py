@@ -113,18 +113,17 @@ def _solve(lower: Array, target: Array) -> None:
 
 # %% ../../nbs/chapters/50_points.ipynb #2f0bc704
 @kernel
-def fit_values(
-    signatures: Array, mass: Array, labels: Array, ridge: float, guess: Array
-) -> tuple[float, Array]:
-    """The least loss, and the starts and worths that reach it, with no worth below zero."""
-    n_classes, best, values, trial, step = mass.shape[1], np.inf, guess.copy(), guess.copy(), guess.copy()
-    stride = 1.0
+def _descend(signatures: Array, mass: Array, labels: Array, ridge: float, values: Array) -> float:
+    """Move `values` to the least loss, and give that loss."""
+    n_classes, best, stride, trial, step = mass.shape[1], np.inf, 1.0, values.copy(), values.copy()
     for _ in range(60):
         loss, slope, curvature = _expand(signatures, mass, labels, ridge, trial)
         if loss > best + 1e-9 * best:
             stride /= 2
         else:
-            best, values, stride, step = loss, trial.copy(), 1.0, slope.copy()
+            best, stride, step = loss, 1.0, slope.copy()
+            for one in range(len(values)):
+                values[one] = trial[one]
             for one in range(n_classes, len(values)):
                 if values[one] == 0 and slope[one] <= 0:
                     curvature[one, one] = 1e30  # held at zero
@@ -139,7 +138,15 @@ def fit_values(
             trial[one] = values[one] + stride * step[one]
             if one >= n_classes and trial[one] < 1e-9:
                 trial[one] = 0.0
-    return best, values
+    return best
+
+
+def fit_values(
+    signatures: Array, mass: Array, labels: Array, ridge: float, guess: Array
+) -> tuple[float, Array]:
+    """The least loss, and the starts and worths that reach it, with no worth below zero."""
+    values = guess.copy()
+    return _descend(signatures, mass, labels, ridge, values), values
 
 # %% ../../nbs/chapters/50_points.ipynb #83055f17
 POINTS_PER_LOG_ODDS = 10
