@@ -5,6 +5,7 @@
 # %% ../nbs/chapters/69_sampling.ipynb #b72be02e
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -119,10 +120,11 @@ def fit_partitions(
         )
     seed = int(draw_seeds(model.random_state, 1)[0])
     (rows, labels, weights, kept), rare = draw_sample(X, y, sample_weight, groups, model.pos_label, seed)
-    goal = {name: getattr(model, name) for name in ("alert_budget", "min_recall", "min_precision", "costs")}
-    fitted = clone(model).set_params(pos_label=rare, **dict.fromkeys(goal))
-    fitted.fit(rows, labels, weights.to_numpy(), groups=None if groups is None else kept)
-    fitted = fitted.set_params(**goal).recount(tally_partitions(fitted, X, y, sample_weight))
+    fitted = clone(model).set_params(pos_label=rare)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "No row is flagged")  # that is for the recount to say
+        fitted.fit(rows, labels, weights.to_numpy(), groups=None if groups is None else kept)
+    fitted = fitted.recount(tally_partitions(fitted, X, y, sample_weight))
     if validation is not None:
         fitted = fitted.calibrate(*validation)
     vars(model).update({name: value for name, value in vars(fitted).items() if name.endswith("_")})

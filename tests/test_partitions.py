@@ -92,7 +92,7 @@ def test_the_sample_keeps_every_rare_row_and_ignores_where_partitions_break(fram
 def test_a_table_small_enough_to_keep_whole_gives_the_model_of_pandas():
     small, model = (
         dd.from_pandas(WHOLE[:6000], npartitions=3),
-        eprc.PatternScorecard(**SETTINGS, cv=GroupKFold(2)),
+        eprc.PatternScorecard(4, teacher=False, min_recall=0.7, cv=GroupKFold(2)),
     )
     expected = model.fit(
         X[:6000], y[:6000], groups=X["heat"][:6000], validation=(X[6000:9000], y[6000:9000])

@@ -12,7 +12,7 @@ from sklearn.metrics import brier_score_loss, precision_score, recall_score, roc
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from eprc import PatternScorecard
+from eprc import PatternScorecard, load_model
 from eprc.conditions import Missing, OneOf, Pattern, Range
 from eprc.cover import plain_cover
 from eprc.example import machines
@@ -306,6 +306,33 @@ def test_of_many_categories_only_one_that_matters_is_named(n_rows, n_merchants):
     X.loc[:19, "merchant"], y[:15] = -1, True
     conditions = PatternScorecard().fit(X.astype({"merchant": "category"}), y).patterns_.conditions
     assert {value for part in conditions if part.column == "merchant" for value in part.values} == {-1}
+
+
+@pytest.mark.parametrize("case", ["plain", "weights", "validation", "gaps", "three classes"])
+def test_a_budget_smaller_than_the_top_tie_is_used(case, tmp_path):
+    (X, y), checked = machines(4000), machines(3000, random_state=2)
+    weights = 1 + np.arange(len(y)) % 3 if case == "weights" else None
+    if case == "gaps":
+        X.loc[::7, "vibration"], X.loc[::90, "heat"] = np.nan, np.inf
+    if case == "three classes":
+        y = y.where((y == "failed") | (X.heat > 55), "cold")
+    options = {"validation": checked} if case == "validation" else {}
+    model = PatternScorecard(3, alert_budget=0.008).fit(X, y, weights, **options)
+    rows, labels = checked if options else (X, y)
+    flagged = model.predict(rows) == "failed"
+    assert len(model.patterns_) == 3 and model.patterns_.weights[-1] == 1
+    assert 0.004 < np.average(flagged, weights=weights) <= 0.008
+    assert model.operating_point_.alert_rate == pytest.approx(np.average(flagged, weights=weights))
+    assert (labels[flagged] == "failed").mean() > 0.3
+    model.save(tmp_path / "card.json")
+    assert (load_model(tmp_path / "card.json").rare_score(X) == model.rare_score(X)).all()
+
+
+def test_a_budget_is_not_filled_with_safe_rows():
+    X, _ = machines()
+    y = (X.heat > 70) & (X.vibration > 5)
+    y[X.heat.idxmin()] = True
+    assert texts(PatternScorecard(alert_budget=0.3).fit(X, y)) == texts(PatternScorecard().fit(X, y))
 
 
 def test_tallies_of_parts_give_the_counts_and_threshold_of_the_whole(fresh):

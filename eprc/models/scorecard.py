@@ -26,6 +26,7 @@ from ..scorecard import decisions
 from ..scorecard.card import Card
 from ..scorecard.decisions import Calibration, Goal, ScoreCounts, calibrate, discounted, lowest_flagged
 from ..scorecard.points import bits
+from ..scorecard.ties import break_tie
 from ..scorecard.validation import Cards, Split, Tally, learn, make_splits, tally
 from ..settings import check_number, draw_seeds
 from ..table import Table
@@ -82,7 +83,8 @@ class PatternScorecard(PatternModel):
     max_length : int, default=3
         The most conditions in a pattern that is searched for. A two-sided range is one condition.
     alert_budget : float, default=None
-        Flag at most this share of the rows.
+        Flag at most this share of the rows. If tied scores would leave much of it unused, the card's last
+        line is a bound worth one point that parts them.
     min_recall : float, default=None
         Flag as few rows as will catch this share of the rare ones.
     min_precision : float, default=None
@@ -196,8 +198,10 @@ class PatternScorecard(PatternModel):
         )
         teacher = None if self.teacher == "auto" else bool(self.teacher)
         self._learn(table, splits, required, self.max_patterns, teacher)
-        if validation is not None:
-            checked = self.cards_.patterns.labelled(*validation)
+        checked = None if validation is None else self.cards_.patterns.labelled(*validation)
+        if self.alert_budget is not None and len(required) < self.max_patterns:
+            self._break_tie(table, table if checked is None else checked, self.alert_budget)
+        if checked is not None:
             self._validate(tally(self.cards_.patterns, checked, checked.weights))
         self._adopt(self._settle(len(self.cards_.patterns)), table)
         _warn_if_weak(self.patterns_, table, self._remedy)
@@ -331,6 +335,12 @@ class PatternScorecard(PatternModel):
         cards, held_out, self.taught_ = learn(table, splits, written, most, self.max_length, teacher, seed)
         self._count(cards, tally(cards.patterns, table, table.weights))
         self.held_out_ = tuple(held_out) or self.scored_
+
+    def _break_tie(self, table: Table, checked: Table, budget: float) -> None:
+        size = min(len(self.cards_.patterns), self.max_patterns - 1)
+        if cards := break_tie(self.cards_, size, table, checked, budget):
+            self._count(cards, tally(cards.patterns, table, table.weights))
+            self.held_out_ = (*self.held_out_[: size + 1], self.held_out_[size])
 
     def _count(self, cards: Cards, counted: Tally) -> None:
         self._score(cards, counted)

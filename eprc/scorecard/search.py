@@ -165,11 +165,13 @@ class Draft:
         return class_shares(self.signatures, self.labels, self.values)
 
 # %% ../../nbs/chapters/54_search.ipynb #08bde36f
-def proposals(rest: Draft, old: Line | None, max_length: int, turn: int) -> Iterator[Line]:
+def proposals(rest: Draft, old: Line | None, max_length: int, turn: int, only_rare: bool) -> Iterator[Line]:
     """Lines that might join a draft: the old one improved, and a new one for each class."""
     lesson, n_classes = rest.lesson, rest.mass.shape[1]
     labels, shares = list(range(n_classes)), rest.shares
-    if n_classes > 3:  # the classes that are served worst, and one more in turn
+    if only_rare:
+        labels = labels[-1:]
+    elif n_classes > 3:  # the classes that are served worst, and one more in turn
         served = (rest.mass * shares).sum(axis=0)
         labels = [
             *np.argsort(served / rest.mass.sum(axis=0), kind="stable")[:2].tolist(),
@@ -193,10 +195,12 @@ def proposals(rest: Draft, old: Line | None, max_length: int, turn: int) -> Iter
                 yield line
 
 
-def extend(rest: Draft, best: Draft, old: Line | None, max_length: int, turn: int) -> Draft:
+def extend(
+    rest: Draft, best: Draft, old: Line | None, max_length: int, turn: int, only_rare: bool = False
+) -> Draft:
     """The cheapest of `best`, `rest`, and `rest` with a proposed line at its end."""
     best = rest if rest.cost <= best.cost else best
-    trials = [(*rest.trial(line), line) for line in proposals(rest, old, max_length, turn)]
+    trials = [(*rest.trial(line), line) for line in proposals(rest, old, max_length, turn, only_rare)]
     if trials:
         cost, values, line = min(trials, key=lambda trial: trial[0])
         if cost < best.cost * (1 - 1e-4):
@@ -204,13 +208,13 @@ def extend(rest: Draft, best: Draft, old: Line | None, max_length: int, turn: in
     return best
 
 
-def fill(draft: Draft, max_patterns: int, max_length: int, rounds: int) -> Draft:
+def fill(draft: Draft, max_patterns: int, max_length: int, rounds: int, rare_first: bool = False) -> Draft:
     """Add lines while they pay, and in each later round offer every line's place to a better one."""
     for turn in range(rounds + 1):
         for line in [line for line in draft.lines if line.written is None]:
             draft = extend(draft.without(draft.lines.index(line)), draft, line, max_length, turn)
         while len(draft.lines) < max_patterns:
-            draft, before = extend(draft, draft, None, max_length, turn), draft
+            draft, before = extend(draft, draft, None, max_length, turn, rare_first and not turn), draft
             if draft is before:
                 break
     return draft
@@ -265,4 +269,7 @@ def search(
             Line(sample.classes.tolist().index(label), *covers, np.zeros(0), np.zeros(0), written=pattern)
         )
     draft = Draft(lesson, lines, np.zeros(lesson.mass.shape[1] + len(lines)))
-    return to_ladder(fill(draft, max_patterns, min(max_length, len(lesson.sizes)), rounds))
+    limits = max_patterns, min(max_length, len(lesson.sizes)), rounds
+    beginnings = [True, False] if rounds > 1 and not lesson.taught else [False]
+    drafts = [fill(draft, *limits, rare_first) for rare_first in beginnings]
+    return to_ladder(min(drafts, key=lambda draft: draft.cost))
