@@ -11,15 +11,19 @@ from typing import Any
 import pandas as pd
 
 # %% auto #0
-__all__ = ['html_table']
+__all__ = ['html_text', 'html_table']
 
 # %% ../nbs/chapters/91_display.ipynb #bfe01eb1
+def html_text(value: Any) -> str:
+    """Text as HTML. Each dollar sign stands alone in a span, where no renderer can pair it with another."""
+    return escape(str(value)).replace("$", "<span>$</span>")
+
+
 def _cell(value: Any, tag: str = "td", left: bool = False) -> str:
-    """One cell. Each dollar sign stands alone in a span, where no renderer can pair it with another."""
+    """One cell."""
     if isinstance(value, float):
         value = "" if value != value else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    text = escape(str(value)).replace("$", "<span>$</span>")
-    return f'<{tag} style="text-align:{"left" if left else "right"}">{text}</{tag}>'
+    return f'<{tag} style="text-align:{"left" if left else "right"}">{html_text(value)}</{tag}>'
 
 
 def html_table(frame: pd.DataFrame, caption: str = "") -> str:

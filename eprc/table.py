@@ -18,14 +18,15 @@ from sklearn.exceptions import DataConversionWarning
 
 from .columns import Column, describe_column, suggestion
 from .compiled import Array
+from .partitions import is_partitioned
 
 # %% auto #0
-__all__ = ['MAX_CLASSES', 'Schema', 'Rows', 'encode_labels', 'check_weights', 'Table']
+__all__ = ['MAX_CLASSES', 'Schema', 'Rows', 'encode_labels', 'check_weights', 'rare_position', 'Table']
 
 # %% ../nbs/chapters/11_table.ipynb #17010f8e
 def _split_columns(X: Any) -> tuple[list[str] | None, list[Any], int]:
     """The names (if any), the values of each column, and the number of rows."""
-    if hasattr(X, "map_partitions"):
+    if is_partitioned(X):
         raise TypeError(
             "This needs rows in memory, such as X.sample(frac=0.1).compute(). A Dask DataFrame works for "
             "PatternScorecard.fit, and for every model's predict, rare_score and patterns_.evaluate."
@@ -163,7 +164,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return None if (weights == 1).all() else weights
 
 
-def _rare_position(classes: Array, mass: Array, pos_label: Any) -> int:
+def rare_position(classes: Array, mass: Array, pos_label: Any = None) -> int:
     """The position of the named class, or else of the last of the smallest."""
     if pos_label is None:
         return len(classes) - 1 - int(np.argmin(mass[::-1]))
@@ -303,7 +304,7 @@ def _build_table(X: Any, y: Any, sample_weight: Any, pos_label: Any, ban: Sequen
         else describe_column(name, column, balance)
         for name, column in source.items()
     )
-    rare = _rare_position(classes, np.bincount(labels) if _balances(mass, weights) else mass, pos_label)
+    rare = rare_position(classes, np.bincount(labels) if _balances(mass, weights) else mass, pos_label)
     return Table(Schema(columns, names is not None), source, len(labels), labels, classes, rare, weights)
 
 

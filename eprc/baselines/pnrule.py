@@ -21,6 +21,7 @@ from .base import TableClassifier
 from ..binning import MISSING, bin_table
 from ..compiled import Array
 from ..conditions import Condition, Missing, OneOf, Pattern, Range
+from ..cover import plain_cover
 from ..table import Rows, Table
 
 # %% auto #0
@@ -138,8 +139,7 @@ def _first_match(rules: Iterable[Pattern], rows: Rows) -> Array:
     """The number of the first rule that each row matches; one past the last if it matches none."""
     first, unmatched = np.zeros(len(rows), int), np.ones(len(rows), bool)
     for rule in rules:
-        tests = (c.holds(rows.values(rows.schema.positions[c.column]), rows.schema[c.column]) for c in rule)
-        unmatched &= ~np.logical_and.reduce(list(tests))
+        unmatched &= ~plain_cover(rule, rows)
         first += unmatched
     return first
 

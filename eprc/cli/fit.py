@@ -23,7 +23,7 @@ from ..io import find_column
 from ..io.kinds import NO_VALUE
 from ..io.writing import atomic_path, write_csv, write_text
 from ..reporting import report, rows_name
-from ..table import MAX_CLASSES, encode_labels
+from ..table import MAX_CLASSES, encode_labels, rare_position
 
 # %% auto #0
 __all__ = ['OUTPUTS', 'check_labels', 'find_label', 'hold_out', 'make_model', 'write_folder', 'fit']
@@ -57,7 +57,7 @@ def find_label(name: str | None, y: pd.Series[Any]) -> Any:
     classes, positions = encode_labels(y, len(y))
     by_name = {spelling(label).casefold(): label for label in classes.tolist()}
     if name is None:
-        return classes.tolist()[-1 - int(np.bincount(positions)[::-1].argmin())]
+        return classes.tolist()[rare_position(classes, np.bincount(positions))]
     if name.casefold() not in by_name:
         raise ValueError(f"--rare {name} is not one of the labels {classes.tolist()}.")
     return by_name[name.casefold()]

@@ -76,38 +76,38 @@ class EmergingMiner:
         return mine_items(self, find_items(table, self.min_columns), table)
 
 # %% ../../nbs/chapters/31_emerging.ipynb #1781dcc6
-def _search_class(miner: EmergingMiner, items: PatternSet, table: Table, label: int) -> tuple[Array, Array]:
-    """The patterns of one class, as lines of item numbers padded with -1, and their own and background mass."""
-    own = table.labels == label
+def _search_classes(miner: EmergingMiner, items: PatternSet, table: Table) -> dict[int, tuple[Array, Array]]:
+    """Each class's patterns, as lines of item numbers padded with -1, and their own and background mass."""
     baskets = np.concatenate([covers for _, covers in items.covers(table)], axis=1)
     columns = np.array([table.schema.positions[item.column] for item in items.conditions], np.int64)
-    goal = miner.goal(table.mass[label], table.mass.sum() - table.mass[label])
-    try:
-        return search(baskets, columns, own, table.row_weights, goal)
-    except SearchLimitError as error:
-        raise SearchLimitError(
-            f"The search for emerging patterns of class {table.classes.tolist()[label]!r} among {len(items)} items "
-            f"would pass {error}. Lower max_length (now {miner.max_length}), raise min_support "
-            f"(now {miner.min_support}), use fewer columns, or raise that limit."
-        ) from None
+    found = {}
+    for label in np.flatnonzero(table.counts).tolist():
+        goal = miner.goal(table.mass[label], table.mass.sum() - table.mass[label])
+        try:
+            found[label] = search(baskets, columns, table.labels == label, table.row_weights, goal)
+        except SearchLimitError as error:
+            raise SearchLimitError(
+                f"The search for emerging patterns of class {table.classes.tolist()[label]!r} "
+                f"among {len(items)} items would pass {error}. Lower max_length (now {miner.max_length}), "
+                f"raise min_support (now {miner.min_support}), use fewer columns, or raise that limit."
+            ) from None
+    return found
 
 
 def _try_on_sample(miner: EmergingMiner, items: PatternSet, table: Table) -> None:
     """Refuse early a search that is far too large."""
     sample = table.take(np.concatenate([rows[:: 1 + len(rows) // 2000] for rows in table.rows_by_class]))
     lenient = replace(miner, max_patterns=2 * miner.max_patterns, max_candidates=2 * miner.max_candidates)
-    for label in np.flatnonzero(sample.counts).tolist():
-        _search_class(lenient, items, sample, label)
+    _search_classes(lenient, items, sample)
 
 
 def mine_items(miner: EmergingMiner, items: PatternSet, table: Table) -> PatternSet:
     """The emerging patterns that can be built from the given items."""
     if len(table) > 50_000:
         _try_on_sample(miner, items, table)
-    present = np.flatnonzero(table.counts)
-    found = [_search_class(miner, items, table, label) for label in present.tolist()]
-    lines, mass = (np.concatenate(part) for part in zip(*found, strict=True))
-    labels = np.repeat(present, [len(part) for part, _ in found])
+    found = _search_classes(miner, items, table)
+    lines, mass = (np.concatenate(part) for part in zip(*found.values(), strict=True))
+    labels = np.repeat(list(found), [len(part) for part, _ in found.values()])
     offsets = np.concatenate([[0], np.cumsum((lines >= 0).sum(axis=1))])
     tallies = None
     if len(table.classes) == 2 and table.weights is None:  # then the search has counted both classes already

@@ -331,7 +331,7 @@ class PatternScorecard(PatternModel):
         """Search, and record the cards with their scores on the training rows and on held-out ones."""
         seed, table = int(draw_seeds(self.random_state, 1)[0]), replace(table, schema=written.schema)
         if splits is None:
-            splits = make_splits(table, int(self.cv) if isinstance(self.cv, Integral) else 3, seed)
+            splits = make_splits(table, int(self.cv), seed)
         cards, held_out, self.taught_ = learn(table, splits, written, most, self.max_length, teacher, seed)
         self._count(cards, tally(cards.patterns, table, table.weights))
         self.held_out_ = tuple(held_out) or self.scored_
@@ -375,7 +375,8 @@ class PatternScorecard(PatternModel):
         old, held_out = self.cards_, self.held_out_
         seen = tally(old.patterns, replace(table, schema=old.patterns.schema), table.weights)
         self._learn(table, [], patterns, len(patterns), self.taught_)
-        inherited = np.cumsum([0, *(pattern in set(old.patterns) for pattern in self.cards_.patterns)])
+        known = set(old.patterns)
+        inherited = np.cumsum([0, *(pattern in known for pattern in self.cards_.patterns)])
         self.held_out_ = tuple(
             discounted(own, old.score_counts(seen, size), held_out[size])
             for own, size in zip(self.scored_, inherited, strict=True)

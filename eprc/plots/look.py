@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ..compiled import Array
-from ..table import encode_labels
+from ..table import encode_labels, rare_position
 
 # %% auto #0
 __all__ = ['RARE', 'OTHER', 'GREY', 'class_colours', 'find_rare', 'literal', 'wrapped', 'axes', 'key', 'say']
@@ -35,11 +35,9 @@ def class_colours(n_classes: int, rare: int) -> list[str]:
 def find_rare(y: Any, pos_label: Any = None) -> tuple[Array, Array, int]:
     """The sorted classes, each row's position among them, and the rare class's position."""
     classes, labels = encode_labels(y, len(y))
-    if pos_label is None:
-        return classes, labels, len(classes) - 1 - int(np.bincount(labels)[::-1].argmin())
-    if pos_label not in classes.tolist():
+    if pos_label is not None and pos_label not in classes.tolist():
         raise ValueError(f"No row has the label {pos_label!r}; the labels are {classes.tolist()[:10]}.")
-    return classes, labels, classes.tolist().index(pos_label)
+    return classes, labels, rare_position(classes, np.bincount(labels), pos_label)
 
 # %% ../../nbs/chapters/80a_look.ipynb #32b56c80
 def literal(text: Any) -> str:

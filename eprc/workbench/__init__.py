@@ -8,7 +8,6 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from html import escape
 from itertools import zip_longest
 from typing import Any
 
@@ -19,7 +18,7 @@ from matplotlib.figure import Figure
 
 from .. import plots
 from ..compiled import Array
-from ..display import html_table
+from ..display import html_table, html_text
 from ..explain import explain
 from ..plots.look import GREY, class_colours
 from ..settings import check_number
@@ -39,11 +38,6 @@ def draw_figures(figure: Figure, bench: Bench) -> None:
     plots.precision_recall_curve(bench.y, bench.score, threshold=threshold, pos_label=rare, ax=right)
 
 # %% ../../nbs/chapters/86_workbench.ipynb #950fb230
-def _text(value: Any) -> str:
-    """Text as HTML, with each dollar sign alone so that none starts a formula."""
-    return escape(str(value)).replace("$", "<span>$</span>")
-
-
 def _share(value: float) -> str:
     return "–" if np.isnan(value) else f"{value:.1%}"
 
@@ -105,7 +99,7 @@ def _pattern_line(bench: Bench, position: int) -> str:
     """One pattern's line, struck out if it is off."""
     line, patterns = bench.table.iloc[position], bench.patterns
     colour = class_colours(len(patterns.classes), patterns.rare)[patterns.labels[position]]
-    label = f"<span style='color:{colour}'>{_text(line['label'])}</span>"
+    label = f"<span style='color:{colour}'>{html_text(line['label'])}</span>"
     figures = [
         f"{line['weight']:.3g}",
         f"{line['rows']:,}",
@@ -113,7 +107,7 @@ def _pattern_line(bench: Bench, position: int) -> str:
         _share(line["recall"]),
     ]
     style = "" if bench.on[position] else f"text-decoration:line-through;color:{GREY}"
-    return _line([str(position), _text(line["pattern"]), label, *figures], f"padding:3px 0;{style}")
+    return _line([str(position), html_text(line["pattern"]), label, *figures], f"padding:3px 0;{style}")
 
 
 def _button(text: str, action: Callable[[], Any]) -> ipywidgets.Button:
@@ -335,7 +329,7 @@ class Workbench(ipywidgets.VBox):
             self.covered.value = _covered_html(self.bench, self.controls["pattern"].value)
             self.explained.value = _explained_html(self.bench, self.controls["row"].value)
         except Exception as error:
-            self.count.value = f"<b>{_text(error)}</b>"
+            self.count.value = f"<b>{html_text(error)}</b>"
             raise
         finally:
             self._busy = False
