@@ -1,0 +1,95 @@
+"""Bands, against the patterns that they are made from."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from eprc.patterns import PatternSet
+from eprc.patterns.bands import to_bands
+from eprc.patterns.scores import rare_score
+from eprc.table import Table
+
+LINES = [
+    *("debt > 2", "debt > 5", "debt <= 3", "debt >= 5", "debt < 1", "debt = 4", "2 < debt <= 7", "3 <= debt < 6"),
+    *("debt is missing", "debt is not missing", "age > 3", "age <= 6", "age = 5", "flag = 1", "flag = 0"),
+    *('town = "a"', 'town in {"b", "c"}', 'town not in {"a", "d"}', 'town != "h"', "town is missing"),
+    *('grade in {"D", "E", "F"}', 'grade in {"A", "B"}', 'grade = "C"', 'kind = "x"', 'kind != "y"', "owner = true"),
+    *('debt > 4 and town = "a"', 'age <= 5 and kind != "x"', "debt is missing and flag = 1 and owner = false"),
+]  # fmt: skip
+
+
+def loans(n_rows, seed, strange=False):
+    """Rows with gaps in debt and town. Strange ones have gaps everywhere, new categories, and values between cuts."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "debt": random.integers(0, 18, n_rows) / 2,
+            "age": random.integers(0, 9, n_rows) * 1.0,
+            "flag": random.integers(0, 2 + strange, n_rows) * 1.0,
+            "town": random.choice(list("abcdefgh" + "z" * strange), n_rows),
+            "grade": random.choice(list("ABCDEF" + "Z" * strange), n_rows),
+            "kind": random.choice(list("xyw" + "z" * strange), n_rows),
+            "owner": pd.array(random.random(n_rows) < 0.5, "boolean"),
+        }
+    )
+    for name in X if strange else ("debt", "town"):
+        X[name] = X[name].mask(random.random(n_rows) < 0.15)
+    return X if strange else X.astype({"grade": pd.CategoricalDtype(list("ABCDEF"), ordered=True)})
+
+
+X, STRANGE = loans(400, 0), loans(400, 1, strange=True)
+TABLE = Table.from_data(X, np.arange(400) % 5 == 0)
+
+
+def card_of(points, start=0):
+    lines = PatternSet.from_patterns(list(points), TABLE, [worth > 0 for worth in points.values()])
+    return replace(lines.reweigh(np.abs(list(points.values()))), start=np.array([0.0, start]))
+
+
+def random_card(seed):
+    random = np.random.default_rng(seed)
+    texts = random.choice(LINES, random.integers(1, 14), replace=False).tolist()
+    return card_of({text: random.choice([-3, -2, 1, 2, 3, 5]) for text in texts}, random.integers(-9, 3))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_row_is_in_one_band_and_the_bands_add_up_to_its_score(seed):
+    card = random_card(seed)
+    bands, rows = to_bands(card), card.schema.rows(STRANGE)
+    total = sum(card.matches(rows)[:, part.line] * part.points for part in bands.combinations)
+    for block in bands.blocks:
+        column, values = card.schema[block.column], rows.values(card.schema.positions[block.column])
+        assert (sum(part.holds(values, column) for band in block.bands for part in band.conditions) == 1).all()
+        assert min(band.points for band in block.bands) == 0
+        where = block.locate(rows)
+        total += np.array([band.points for band in block.bands])[where]
+        assert (where[STRANGE[block.column].isna()] == block.blank).all()
+        assert (where[STRANGE[block.column].isin(["z", "Z"])] == block.new).all()
+        for at, band in enumerate(block.bands):
+            counted = np.bincount(TABLE.labels[block.locate(TABLE) == at], minlength=2)
+            assert band.counts is None or band.counts.tolist() == counted.tolist()
+    assert (total == rare_score(card, rows) + bands.offset).all()
+    assert ((total >= bands.flag_at) == (rare_score(card, rows) > 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ({"debt > 2": 5, "debt > 5": 11}, {"up to 2": 0, "above 2, up to 5": 5, "above 5": 16}),
+        ({"debt <= 3": -4, "debt is missing": 2}, {"up to 3": 0, "above 3": 4, "blank": 6}),
+        ({"flag = 1": 3}, {"1": 3, "any other value": 0}),
+        ({"debt is missing": 3}, {"any value": 0, "blank": 3}),
+        ({'grade in {"D", "E", "F"}': 2, 'grade = "F"': 1}, {'"A" to "C"': 0, '"D", "E"': 2, '"F"': 3}),
+    ],
+)
+def test_bands_are_named_as_a_reader_would_and_have_their_rows(lines, expected):
+    (block,) = to_bands(card_of(lines)).blocks
+    assert {band.text: band.points for band in block.bands} == expected
+    assert sum(band.counts for band in block.bands).tolist() == [320, 80]
+
+
+def test_votes_that_are_not_whole_have_bands_too():
+    (block,) = to_bands(card_of({"age > 3": 0.25, "age > 5": 0.5})).blocks
+    assert [band.points for band in block.bands] == [0, 0.25, 0.75]
