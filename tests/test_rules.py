@@ -276,3 +276,13 @@ def test_a_rule_out_on_pecarn(data_folder):
         PatternRules(min_recall=0.98).fit(X.iloc[train], y.iloc[train]), X.iloc[test], y.iloc[test]
     )
     assert point.recall >= 0.95 and point.alert_rate < 0.9
+
+
+def test_with_no_room_for_new_rules_the_existing_ones_stand_as_written():
+    X, y = eprc.example.machines()
+    model = PatternRules(max_patterns=0, existing=["heat > 70", "vibration > 6"]).fit(X, y)
+    flagged = (X.heat > 70) | (X.vibration > 6)
+    assert ((model.predict(X) == "failed") == flagged).all()
+    assert model.operating_point_["recall"] == pytest.approx(flagged[y == "failed"].mean())
+    with pytest.raises(ValueError, match="max_patterns"):
+        PatternRules(max_patterns=0).fit(X, y)

@@ -75,7 +75,8 @@ class PatternRules(PatternModel):
     Parameters
     ----------
     max_patterns : int, default=10
-        The most rules, up to 100. Required rules count towards it, and existing ones do not.
+        The most rules, up to 100. Required rules count towards it, and existing ones do not. With 0 nothing
+        is learnt, so that `existing` rules, such as a published set, can be validated as they stand.
     max_length : int, default=3
         The most conditions in a rule that is searched for. A two-sided range is one condition.
     alert_budget : float, default=None
@@ -170,7 +171,9 @@ class PatternRules(PatternModel):
             What catching each row is worth, such as its amount. The rules then catch the most value, while a
             budget, a recall or a precision still counts rows. A column that is named may enter rules.
         """
-        check_number("max_patterns", self.max_patterns, 1, MAX_RULES, whole=True)
+        check_number(
+            "max_patterns", self.max_patterns, 0 if listed(self.existing) else 1, MAX_RULES, whole=True
+        )
         check_number("max_length", self.max_length, 1, whole=True)
         Goal.of(self)
         table, folds = self._table(X, y, sample_weight, groups=groups, time=time, value=value), None
