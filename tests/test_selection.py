@@ -58,7 +58,7 @@ def test_covering(case):
     assert labelled(eprc.Covering()(patterns, table)) == expected
 
 
-def test_closed_and_maximal(case):
+def test_closed_and_maximal(case, monkeypatch):
     _, _, table, patterns, ranked = case
     closed, maximal = set(), set()
     for pattern, label, cover in ranked:
@@ -72,8 +72,18 @@ def test_closed_and_maximal(case):
         if not any((rows == cover).all() for rows in narrower):
             closed.add((pattern, label))
     assert maximal < closed < labelled(patterns)
-    assert labelled(eprc.Closed()(patterns, table)) == closed
-    assert labelled(eprc.Maximal()(patterns, table)) == maximal
+    for block in (2048, 70, 3):
+        monkeypatch.setattr("eprc.refine.selection.BLOCK", block)
+        assert labelled(eprc.Closed()(patterns, table)) == closed
+        assert labelled(eprc.Maximal()(patterns, table)) == maximal
+
+
+def test_a_gap_is_narrower_than_no_range_and_no_category(case):
+    texts = ["amount is missing", "amount is not missing", "amount > 0", "amount >= 0", "amount <= -1"]
+    texts += ["shop is missing", "shop is not missing", 'shop != "a"', 'shop in {"b", "c"}']
+    patterns = eprc.PatternSet.from_patterns(texts, case[2], [0] * len(texts))
+    kept = eprc.Maximal()(patterns, case[2])
+    assert list(map(str, kept)) == [texts[at] for at in (0, 2, 4, 5, 8)]
 
 
 def test_a_measure_may_be_a_function(case):
