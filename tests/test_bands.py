@@ -61,7 +61,9 @@ def test_each_row_is_in_one_band_and_the_bands_add_up_to_its_score(seed):
     total = sum(card.matches(rows)[:, part.line] * part.points for part in bands.combinations)
     for block in bands.blocks:
         column, values = card.schema[block.column], rows.values(card.schema.positions[block.column])
-        assert (sum(part.holds(values, column) for band in block.bands for part in band.conditions) == 1).all()
+        assert (
+            sum(part.holds(values, column) for band in block.bands for part in band.conditions) == 1
+        ).all()
         assert min(band.points for band in block.bands) == 0
         where = block.locate(rows)
         total += np.array([band.points for band in block.bands])[where]

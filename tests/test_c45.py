@@ -77,6 +77,6 @@ def test_the_textbook_weather_tree():
     unknown = pd.DataFrame({"outlook": [None, "foggy"], "humidity": 99, "windy": True})
     with pytest.warns(UserWarning, match="overcast"):
         assert model.predict(unknown).tolist() == ["yes", "yes"]
-    # Had training shown a gap and pooled a category, the tree's own rules for them would apply.
+    # Had training shown a gap, the tree's own rule for it would apply.
     model.schema_ = Schema(tuple(replace(c, gaps=True, pooled=True) for c in model.schema_.columns))
     assert model.predict_proba(unknown)[:, 0] == pytest.approx([10 / 14, 5 / 14])

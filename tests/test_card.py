@@ -106,11 +106,6 @@ def test_no_control_character_reaches_the_terminal():
     assert "kind\\x1b" in text and all(letter.isprintable() or letter == "\n" for letter in text)
 
 
-def test_the_card_says_how_unseen_values_count(model):
-    age = int(re.search(r"counts\s+as\s+typical:.*?age\s+=\s+(\d+)", str(model.card()), re.DOTALL)[1])
-    assert (model.rare_score(X.assign(age=np.nan)) == model.rare_score(X.assign(age=age))).all()
-
-
 def test_with_weights_the_card_says_what_its_share_is_of():
     weights = np.where(X.web, 5.0, 1.0)
     model = PatternScorecard(4).fit(X, y, weights)

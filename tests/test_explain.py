@@ -92,7 +92,11 @@ def test_a_missed_protective_line_gives_the_condition_that_failed():
 def test_a_large_model_gives_only_the_side_of_a_cut_that_it_holds_against_a_row():
     texts = ['place = "home"'] * 40 + ['place = "abroad" and amount <= 500'] * 40 + ["amount > 700"]
     votes = eprc.PatternSet.from_patterns(texts, eprc.Table.from_data(X, y), ["ok"] * 80 + ["fraud"])
-    assert {str(reason.pattern) for reason in possible_reasons(votes)} == {"amount > 700", 'place = "abroad"'}
+    assert {str(reason.pattern) for reason in possible_reasons(votes)} == {
+        "amount > 700",
+        'place = "abroad"',
+        'place != "home"',
+    }
 
 
 def test_rules_have_no_figures_and_a_decision_list_keeps_its_order():

@@ -62,10 +62,7 @@ def test_matching_and_counting_equal_the_cell_by_cell_way(seed):
     new.loc[:5, "shop"], new.loc[6:7, "amount"] = ["never seen", "other"] * 3, [np.inf, -np.inf]
     typical = new.copy()
     for column in patterns.schema.columns:
-        known = new[column.name].isin(column.categories) if column.categories else new[column.name].notna()
-        typical[column.name] = new[column.name].where(
-            known | (new[column.name].isna() & column.gaps), None if column.typical == "" else column.typical
-        )
+        typical[column.name] = new[column.name].where(new[column.name].notna() | column.gaps, column.typical)
     assert (patterns.matches(new) == matches(patterns, typical)).all()
     assert patterns.matches(new[:0]).shape == (0, len(TEXTS))
 

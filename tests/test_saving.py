@@ -214,13 +214,13 @@ def test_a_version_1_model_is_whole_and_keeps_its_scores_when_saved_again(name, 
     old, rows, training, labels = version_1(name)
     odd = pd.concat([rows, rows.assign(amount=np.nan, place="ABROAD", channel="post")])
     again = reloaded(old, path)
-    assert json.loads(path.read_text("utf-8"))["version"] == 2 and again.training_.rows == 24
+    assert json.loads(path.read_text("utf-8"))["version"] == 3 and again.training_.rows == 24
     assert_array_equal(again.rare_score(odd), old.rare_score(odd))
     assert len(reloaded(again.edit(training, labels, add="500 < amount <= 700"), path).explain(rows))
     if name == "PatternScorecard":
         assert_array_equal(again.at(min_recall=0.8).rare_score(odd), old.rare_score(odd))
         assert_array_equal(again.shorten(1).shorten(3).rare_score(odd), old.rare_score(odd))
-        assert len(again.curve_) == 4 and "A blank fails every comparison" in again.card().note
+        assert len(again.curve_) == 4
 
 
 @pytest.mark.parametrize("name", VERSION_1)
@@ -312,7 +312,7 @@ CONDITION = ("patterns", 0, "conditions")
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (("version",), 3, "newer format version 3"),
+        (("version",), 4, "newer format version 4"),
         (("voters",), "first", "voters must be"),
         (("voters",), 0.5, "voters must be"),
         (("patterns", 0, "rows"), [0, 0], "not the card's"),
@@ -363,8 +363,8 @@ def test_a_file_that_contradicts_itself_is_refused(place, value, message, path):
         ("PatternRules", ("classes", 0, "start"), 1, "every rule must flag"),
         ("PatternRules", ("model",), "CEPClassifier", "damaged"),
         ("PatternScorecard", ("columns", 0, "typical"), None, "lacks its typical"),
-        ("PatternScorecard", ("columns", 0, "typical"), "high", "not one of its values"),
-        ("PatternScorecard", ("columns", 1, "typical"), "moon", "not one of its values"),
+        ("PatternScorecard", ("columns", 0, "typical"), "high", "not one of the values"),
+        ("PatternScorecard", ("columns", 1, "typical"), "moon", "not one of the values"),
         ("PatternScorecard", ("columns", 1, "categories", 0), "HOME", "category twice"),
         ("PatternScorecard", ("roles", "time"), "never", "names no column"),
         ("PatternScorecard", ("profile", "columns"), {}, "lacks a column"),

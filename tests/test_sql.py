@@ -151,7 +151,7 @@ def test_codes_that_lost_their_zeros_in_a_column_of_numbers_stop_the_query(datab
         database.query(to_sql(patterns, "data", database.dialect))
 
 
-def test_other_spellings_match_and_new_values_count_as_typical(database):
+def test_other_spellings_match_and_only_blanks_count_as_typical(database):
     cities = ["Bern", "Genève", "Geneve", "Нижний Новгород", "İzmir", "Bern", "Bern"]
     X = pd.DataFrame({"city": cities * 2})
     patterns = written(X, [f'city = "{city}"' for city in cities[:5]], [1, 2, 4, 8, 16])
@@ -169,7 +169,7 @@ def test_other_spellings_match_and_new_values_count_as_typical(database):
     )
     database.load(new)
     scores = check(database, patterns, new)["score"]
-    assert scores[7:12].tolist() == [1, 2, 4, 8, 16] and scores[-3:].tolist() == [1, 1, 1]
+    assert scores[7:12].tolist() == [1, 2, 4, 8, 16] and scores[-3:].tolist() == [0, 1, 1]
 
 
 def test_a_collation_that_ignores_case_changes_nothing(database):

@@ -38,7 +38,7 @@ def ways_to_fail(condition: Condition, column: Column) -> list[Condition]:
         failing = [v for v in column.categories if (spelling(v) in condition.members) == condition.negated]
         named = len(failing) <= FEW_CATEGORIES
         ways += [OneOf(name, (value,)) for value in failing if named]
-        if not (named and (condition.negated or column.kind == "boolean" or not column.pooled)):
+        if not (named and (condition.negated or column.kind == "boolean")):
             ways.append(OneOf(name, condition.values, not condition.negated))
     return [*ways, Missing(name)] if column.gaps else ways
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from math import isfinite
 from typing import Any, cast
 
@@ -39,11 +39,9 @@ __all__ = ['to_record', 'save_model']
 
 # %% ../../nbs/internals/export/saving.ipynb #42956bed
 def _column(column: Column, named: bool, n_categories: int, alone: float) -> SavedColumn:
+    kept = column if named else Column(column.name, column.kind, left_out=column.left_out)
     known = {"n_categories": n_categories, "accuracy_alone": alone if isfinite(alone) else None}
-    if not named:
-        return SavedColumn(column.name, column.kind, left_out=column.left_out, **known)  # type: ignore[arg-type]
-    reading = column.typical, bool(column.gaps), bool(column.pooled), column.matching
-    return SavedColumn(column.name, column.kind, list(column.categories), "", *reading, **known)  # type: ignore[arg-type]
+    return SavedColumn(**asdict(kept) | known | {"categories": list(kept.categories)})
 
 
 def _tuning(model: Any) -> SavedTuning:

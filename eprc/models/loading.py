@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import codecs
 import copy
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +26,17 @@ from ..io.writing import FilePath
 from .base import PatternModel
 from .scorecard import PatternScorecard
 from ..patterns import PatternSet
-from ..patterns.records import from_records, require
+from ..patterns.conditions import Condition, Missing, OneOf, Pattern
+from ..patterns.parsing import parse_pattern
+from ..patterns.records import SavedPattern, from_records, require, to_records
+from ..patterns.unseen import among, other_way_round, rewritten
 from ..refine.editing import listed
 from ..scorecard.fitted import FittedCard
 from ..table import MAX_CLASSES, Schema
 from ..table.columns import Column, match_key, spelling
 
 # %% auto #0
-__all__ = ['OWN_PARTS', 'FORMER_DEFAULTS', 'ModelFileError', 'from_version_1', 'load_model', 'upgrade_model']
+__all__ = ['OWN_PARTS', 'FORMER_DEFAULTS', 'ModelFileError', 'from_version_1', 'from_version_2', 'load_model', 'upgrade_model']
 
 # %% ../../nbs/internals/models/loading.ipynb #17cae646
 class ModelFileError(ValueError):
@@ -46,17 +52,15 @@ def _column(saved: SavedColumn) -> Column:
         suits.get(saved.kind, True) or saved.left_out,
         f"the categories of column {name!r} do not suit its kind",
     )
-    if saved.typical is None:
-        require(saved.gaps and saved.pooled, f"column {name!r} lacks its typical value")
-    else:
-        blank = saved.typical == "" and saved.gaps and saved.kind == "nominal"
-        category = blank or spelling(saved.typical) in texts
-        known = type(saved.typical) in (int, float) if saved.kind == "numeric" else category
-        require(known, f"the typical value of column {name!r} is not one of its values")
+    for value in (saved.typical, saved.worst):
+        known = type(value) in (int, float) if saved.kind == "numeric" else spelling(value) in texts
+        blank = value == "" and saved.gaps and saved.kind == "nominal"
+        require(value is None or known or blank, f"{value!r} is not one of the values of column {name!r}")
+    fill = saved.worst if saved.unknown == "worst" else saved.typical
+    lacking = fill is None and not saved.gaps and saved.kind != "nominal"
+    require(not lacking, f"column {name!r} lacks its {saved.unknown} value")
     categories = (False, True) if saved.kind == "boolean" and not saved.left_out else tuple(saved.categories)
-    return Column(
-        name, saved.kind, categories, saved.left_out, saved.typical, saved.gaps, saved.pooled, saved.matching
-    )
+    return replace(Column(**{f.name: getattr(saved, f.name) for f in fields(Column)}), categories=categories)
 
 
 def _patterns(saved: SavedModel) -> PatternSet:
@@ -179,6 +183,65 @@ def from_version_1(content: dict[str, Any]) -> SavedModel:
         saved.card.weighted = any(entry.rows != entry.weighted for entry in saved.classes)
     return saved
 
+# %% ../../nbs/internals/models/loading.ipynb #79e95626
+def _blanks_as_category(condition: Condition, names: set[str]) -> Condition:
+    """The same test, where the blanks of some columns are the category ""."""
+    if condition.column not in names:
+        return condition
+    if isinstance(condition, OneOf):
+        return replace(condition, values=(*condition.values, "")) if condition.negated else condition
+    return OneOf(condition.column, ("",), isinstance(condition, Missing) and condition.negated)
+
+
+def _literal(condition: Condition, schema: Schema) -> Condition:
+    """The condition that matches the same rows once new categories are literal."""
+    column = schema[condition.column]
+    if column.pooled or column.typical is None or column.kind not in ("nominal", "ordinal"):
+        return condition
+    if column.typical == "" and "" not in column.categories:  # a new category passed no test
+        condition = OneOf(column.name, (), True) if isinstance(condition, Missing) else condition
+        turn = isinstance(condition, OneOf) and condition.negated
+    else:
+        turn = isinstance(condition, OneOf) and spelling(column.typical) in condition.members
+    return other_way_round(condition, column) if turn and isinstance(condition, OneOf) else condition
+
+
+def from_version_2(saved: SavedModel) -> SavedModel:
+    """The records of version 3 for those of version 2."""
+    shown, own = _patterns(saved), {}
+    longest = from_records(saved.card.patterns, shown) if saved.card else shown
+    written = {key: listed(_value(saved.parameters.get(key))) for key in ("require", "existing")}
+    for text in chain(*written.values()):
+        with suppress(
+            ValueError
+        ):  # one that was switched off may name a column that the file does not describe
+            own[text] = parse_pattern(text, shown.schema)
+    found = longest[~among(longest, own.values())] if own else longest
+    names = set()
+    for column in saved.columns:
+        blank = column.typical == "" and "" not in column.categories and not column.pooled
+        if blank and Missing(column.name) in found.conditions:
+            column.categories, column.gaps = [*column.categories, ""], False
+            names.add(column.name)
+            if saved.profile and column.name in saved.profile.columns:
+                bins = saved.profile.columns[column.name]
+                bins.categories.append(len(column.categories) - 1)
+                bins.shares[:] = [[0.0, *view[1:-1], view[0], view[-1]] for view in bins.shares]
+    schema = replace(shown.schema, columns=tuple(map(_column, saved.columns)))
+    own = {text: Pattern(_blanks_as_category(part, names) for part in one) for text, one in own.items()}
+    for key, texts in written.items():
+        if names and texts:
+            saved.parameters[key] = [str(own.get(text, text)) for text in texts]
+
+    def migrated(patterns: PatternSet) -> list[SavedPattern]:
+        patterns = rewritten(replace(patterns, schema=schema), partial(_blanks_as_category, names=names))
+        return to_records(rewritten(patterns, partial(_literal, schema=schema), own.values()))
+
+    saved.patterns = migrated(shown)
+    if saved.card:
+        saved.card.patterns = migrated(longest)
+    return saved
+
 # %% ../../nbs/internals/models/loading.ipynb #f86bb83f
 def load_model(path: FilePath) -> PatternModel:
     """Read a model that `save` wrote. No code in the file is run, and nothing that it names is imported.
@@ -212,7 +275,8 @@ def load_model(path: FilePath) -> PatternModel:
         )
     try:
         require(version in range(1, VERSION + 1), f"there is no version {version!r:.20}")
-        return _model(from_version_1(content) if version == 1 else msgspec.convert(content, SavedModel))
+        saved = from_version_1(content) if version == 1 else msgspec.convert(content, SavedModel)
+        return _model(saved if version == VERSION else from_version_2(saved))
     except (ValueError, TypeError, msgspec.DecodeError, RecursionError) as error:
         raise ModelFileError(f"{path} is a damaged model file: {error}") from None
 
@@ -220,10 +284,10 @@ def load_model(path: FilePath) -> PatternModel:
 def upgrade_model(
     model: PatternModel, X: Any, y: Any, sample_weight: Any = None, **roles: Any
 ) -> PatternModel:
-    """A copy of a model from a version 1 file, with what version 2 knows about its training rows.
+    """A copy of a model from a version 1 file, with what later versions know about its training rows.
 
-    Patterns, weights, probabilities and threshold stay, and so do the scores of the training rows. A kind of value
-    that they never showed then counts as typical, respelt categories match, and `monitor` works.
+    Patterns, weights, probabilities and threshold stay, and so do the scores of the training rows. A blank in a
+    column that had none is then filled in, respelt categories match, and `monitor` works.
 
     Parameters
     ----------

@@ -27,7 +27,6 @@ from ..refine.editing import listed
 from ..refine.heldout import Basis, Estimates
 from ..refine.rulelists import NEARLY_ALL, Problem, learn_rules, refresh_rules
 from ..table import Table
-from ..table.columns import unseen_note
 from ..table.folds import make_folds, splitter_folds
 from ..table.grid import check_monotone
 
@@ -276,12 +275,11 @@ class PatternRules(PatternModel):
 
     def card(self) -> RuleCard:
         """The rules, to print or to display."""
-        point, rules = self.operating_point_, self.patterns_
+        point = self.operating_point_
         note = f"It flags {percent(point.alert_rate)} of {self._whole}."
         if point.alert_rate:
             value = f", value caught {percent(point.value_caught)}" if "value_caught" in point else ""
             note += f" Estimated recall {percent(point.recall)}, precision {percent(point.precision)}{value}."
-        note = f"{note} {unseen_note([rules.schema[name] for name in self.needed_columns_])}".strip()
         instruction = (
             f"Predict {self.pos_label_!r} if any rule holds. Each adds rows that none above it flags."
         )

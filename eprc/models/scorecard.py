@@ -35,7 +35,6 @@ from ..scorecard.risk import risk_table
 from ..scorecard.settings import MAX_PATTERNS, Settings
 from ..scorecard.sizes import Cards
 from ..table import Table, with_entities
-from ..table.columns import unseen_note
 from ..table.entities import ENTITY
 from ..table.folds import make_folds, splitter_folds
 from ..table.training import Training
@@ -233,11 +232,8 @@ class PatternScorecard(PatternModel):
     def card(self) -> Card:
         """The card, to print or to display, with what to expect of it and the model's cautions."""
         fitted, patterns = self._fitted, self.patterns_
-        unseen = unseen_note(patterns.schema[name] for name in self.needed_columns_)
-        if not unseen and any(patterns.schema[name].typical is None for name in self.needed_columns_):
-            unseen = "A blank fails every comparison, and a new category is none of those named."
         found = fitted.found_again[: fitted.size]
-        return Card(patterns, (fitted.promise, unseen), found, tuple(self.cautions()), self._bedside)
+        return Card(patterns, (fitted.promise,), found, tuple(self.cautions()), self._bedside)
 
     def cautions(self) -> list[str]:
         """What to know before trusting the card, a goal that flags nobody or everybody, or is not met, included."""

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import nan
+from math import isnan, nan
 from typing import Any, Literal
 
 import numpy as np
@@ -20,13 +20,14 @@ import pandas as pd
 from ..core import Array
 
 # %% auto #0
-__all__ = ['Category', 'Kind', 'Matching', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'plain', 'spelling', 'match_key', 'other_form',
-           'read_numbers', 'factorize', 'Column', 'unseen_note', 'shown', 'suggestion']
+__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'plain', 'spelling', 'match_key',
+           'other_form', 'read_numbers', 'factorize', 'Column', 'suggestion']
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
 Kind = Literal["numeric", "nominal", "ordinal", "boolean", "date"]
 Matching = Literal["exact", "cased", "caseless"]
+Unknown = Literal["typical", "worst", "error"]
 SPACES = " \t\r\n\xa0"
 BLANKS = ("", "?")
 MAX_CATEGORIES = 254
@@ -120,23 +121,27 @@ def _positions(column: Column, distinct: list[Any]) -> list[float]:
 # %% ../../nbs/internals/table/columns.ipynb #306b7eec
 @dataclass(frozen=True)
 class Column:
-    """How one column is read. The defaults of the last four fields are those of a version 1 model file.
+    """How one column is read.
 
     Attributes
     ----------
     name, kind, categories
-        The column's name, its kind, and the categories that a pattern may name.
+        The column's name, its kind, and the categories that it lists.
     left_out : str
         Why no pattern may use the column, or nothing.
     typical : number or category
-        The median or the commonest category of the training rows that are not rare. For a nominal column
-        that is most often blank it is "", which stands for a gap.
+        The median or the commonest category of the training rows that are not rare. None is a category that
+        is not listed.
     gaps : bool
-        Whether training had gaps. If not, a gap is read as the typical value.
+        Whether training had gaps. If not, a blank is filled in.
     pooled : bool
-        Whether training had categories that are not listed. If not, such a one is read as the typical value.
+        Whether training had categories that are not listed. If not, any other is known to be new.
     matching : "exact", "cased" or "caseless"
         How categories are recognised; see `match_key`.
+    unknown : "typical", "worst" or "error"
+        Which value fills a blank in, or that it is refused.
+    worst : number or category
+        The riskiest value, under `unknown="worst"`. None is a category that is not listed.
     """
 
     name: str
@@ -147,6 +152,8 @@ class Column:
     gaps: bool = True
     pooled: bool = True
     matching: Matching = "exact"
+    unknown: Unknown = "typical"
+    worst: Category | None = None
 
     @cached_property
     def unfilled(self) -> dict[str, float]:
@@ -155,8 +162,8 @@ class Column:
         keys = _TRUTH if self.kind == "boolean" else keys
         if self.matching == "exact":
             return keys
-        blank = next((keys[key] for key in BLANKS if key in keys and not self.gaps), nan)
-        return dict.fromkeys(BLANKS, blank) | {other_form(key): at for key, at in keys.items()} | keys
+        others = {other_form(key): at for key, at in keys.items()}
+        return dict.fromkeys(BLANKS, self.blank) | others | keys
 
     @cached_property
     def lookup(self) -> dict[str, float]:
@@ -164,68 +171,62 @@ class Column:
         return {key: self.gap if np.isnan(at) else at for key, at in self.unfilled.items()}
 
     @cached_property
-    def _typical(self) -> float:
-        if self.typical is None:
-            return nan
-        if self.kind == "numeric":
-            return float(self.typical)
-        listed = list(map(spelling, self.categories))
-        return nan if self.typical == "" and "" not in listed else float(listed.index(spelling(self.typical)))
+    def blank(self) -> float:
+        """What a blank is before it is filled in: NaN, or the category "" or "?" if training wrote its gaps so."""
+        keys = (
+            [] if self.gaps or self.matching == "exact" else [match_key(c, "cased") for c in self.categories]
+        )
+        return next((float(keys.index(key)) for key in BLANKS if key in keys), nan)
+
+    @property
+    def fills(self) -> bool:
+        """Whether training showed no blank, so that one is filled in."""
+        return not self.gaps and isnan(self.blank)
 
     @property
     def gap(self) -> float:
-        """What a gap is read as. If training wrote its gaps as "" or "?", it is that category."""
-        if self.gaps:
-            return nan
-        blank = self.unfilled.get("", nan) if self.matching != "exact" else nan
-        return self._typical if np.isnan(blank) else blank
+        """What a blank is read as in the end."""
+        return (
+            self.position(self.worst if self.unknown == "worst" else self.typical)
+            if self.fills
+            else self.blank
+        )
 
-    @property
-    def unlisted(self) -> float:
-        """What a category that is not listed is read as."""
-        return -1.0 if self.pooled or self.typical is None or self.kind == "numeric" else self._typical
+    unlisted = -1.0
+
+    def position(self, value: Category | None) -> float:
+        """A number as a float, or a category's place in the list; -1 for None."""
+        if value is None:
+            return -1.0
+        return float(
+            value if self.kind == "numeric" else [*map(spelling, self.categories)].index(spelling(value))
+        )
 
     def read(self, values: Any, fill: bool = True) -> Array:
-        """The values as floats: numbers, or positions in `categories` (-1 if unlisted); NaN if missing.
-
-        With `fill`, what training never showed is read as the typical value.
-        """
+        """The values as floats: numbers, or positions in `categories` (-1 if unlisted); NaN if missing."""
         if self.kind == "numeric":
             read = read_numbers(self.name, values)
         else:
             codes, distinct = factorize(values)
-            gap = nan if self.matching == "exact" or self.gaps else self.unfilled[""]
-            read = np.array([*_positions(self, distinct), gap], np.float32)[codes]
+            read = np.array([*_positions(self, distinct), self.blank], np.float32)[codes]
         return self.filled(read) if fill else read
 
     def unseen(self, read: Array) -> tuple[Array, Array]:
-        """Among values read without `fill`, the gaps and the categories that training never showed."""
+        """Among values read without `fill`, the blanks to fill in, and the categories that are known to be new."""
         none = np.zeros(len(read), bool)
-        if self.typical is None:
-            return none, none
-        return none if self.gaps else np.isnan(
-            read
-        ), none if self.pooled or self.kind == "numeric" else read == -1
+        new = none if self.pooled or self.kind == "numeric" else read == -1
+        return none if self.gaps else np.isnan(read), new
 
     def filled(self, read: Array) -> Array:
-        """Values read without `fill`, with the typical value for what training never showed."""
-        unseen = np.logical_or(*self.unseen(read))
-        return np.where(unseen, np.float64(self._typical), read) if unseen.any() else read
-
-# %% ../../nbs/internals/table/columns.ipynb #c78c08a5
-def unseen_note(columns: Iterable[Column]) -> str:
-    """The sentence that tells a reader which typical values stand in for what training never showed."""
-    filled = {c.name: c.typical for c in columns if c.typical is not None and not (c.gaps and c.unlisted < 0)}
-    values = ", ".join(f"{name} = {shown(value)}" for name, value in filled.items())
-    return (
-        values and f"A blank or a category of a kind that training never showed counts as typical: {values}."
-    )
-
-
-def shown(value: Category | None) -> str:
-    """A typical value in a sentence, where six digits of a fraction are enough."""
-    value = float(f"{value:.6g}") if isinstance(value, float) and abs(value) < 1e5 else value
-    return "blank" if value == "" else f'"{value}"' if isinstance(value, str) else spelling(value).lower()
+        """Values read without `fill`, with the blanks filled in."""
+        if self.gaps or not (blanks := np.isnan(read)).any():
+            return read
+        if self.unknown == "error":
+            raise ValueError(
+                f"Column {self.name!r} has blanks, and had none in training. Fill them in, or use a model "
+                'with unknown="typical" or "worst".'
+            )
+        return np.where(blanks, np.float64(self.gap), read)
 
 # %% ../../nbs/internals/table/columns.ipynb #0ff2ebb5
 def suggestion(name: str, names: Iterable[str]) -> str:

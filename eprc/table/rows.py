@@ -17,7 +17,7 @@ from scipy import sparse
 
 from ..core import Array
 from ..core.partitions import is_partitioned
-from .columns import Column, shown, suggestion
+from .columns import Column, spelling, suggestion
 
 # %% auto #0
 __all__ = ['split_columns', 'Schema', 'UnseenValueWarning', 'Rows', 'unseen_message']
@@ -95,7 +95,7 @@ class Schema:
 
 # %% ../../nbs/internals/table/rows.ipynb #55454036
 class UnseenValueWarning(UserWarning):
-    """Some cells hold a kind of value that training never showed, and were read as their column's typical one."""
+    """Some cells hold what training never showed: a blank, which was filled in, or a new category."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +106,7 @@ class Rows:
     source: dict[str, Any]
     n_rows: int
     _read: dict[int, Array] = field(default_factory=dict, init=False)
-    _unseen: dict[str, tuple[int, int]] = field(default_factory=dict, init=False)
+    _unseen: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -127,23 +127,39 @@ class Rows:
             self._read[position] = column.read(self.source[column.name])
         return self._read[position][rows]
 
-    def count_unseen(self, names: Iterable[str]) -> dict[str, tuple[int, int]]:
-        """The numbers of gaps and of categories that training never showed, for those columns that have any."""
-        self.require(names := list(names))
-        for name in set(names) - set(self._unseen):
+    def _find_unseen(self, name: str) -> tuple[Array, Array]:
+        """The positions of the rows whose blank is filled in, and of those in a new category."""
+        if name not in self._unseen:
+            self.require([name])
             column, values = self.schema[name], self.source[name]
-            self._unseen[name] = 0, 0
-            if column.kind != "numeric" or not (
-                isinstance(values, np.ndarray) and values.dtype.kind in "iub"
-            ):
+            if column.kind == "numeric" and isinstance(values, np.ndarray) and values.dtype.kind in "iub":
+                self._unseen[name] = np.zeros(0, np.intp), np.zeros(0, np.intp)
+            else:
                 read = np.ascontiguousarray(column.read(values, fill=False))
-                gaps, new = (int(np.count_nonzero(cells)) for cells in column.unseen(read))
-                self._unseen[name] = gaps, new
-                self._read[self.schema.positions[name]] = column.filled(read) if gaps or new else read
-        return {name: self._unseen[name] for name in names if any(self._unseen[name])}
+                blanks, new = map(np.flatnonzero, column.unseen(read))
+                self._read[self.schema.positions[name]] = column.filled(read) if len(blanks) else read
+                self._unseen[name] = blanks, new
+        return self._unseen[name]
+
+    def filled_in(self, names: Iterable[str]) -> dict[str, Array]:
+        """For those of some columns in which blanks were filled in, a mask of the rows."""
+        masks = {}
+        for name in names:
+            if self.schema[name].fills and len(blanks := self._find_unseen(name)[0]):
+                masks[name] = np.zeros(len(self), bool)
+                masks[name][blanks] = True
+        return masks
+
+    def count_unseen(self, names: Iterable[str]) -> dict[str, tuple[int, int]]:
+        """The numbers of blanks that were filled in and of new categories, for those columns that have any."""
+        self.require(names := list(names))
+        found = {name: self._find_unseen(name) for name in names}
+        return {
+            name: (len(blanks), len(new)) for name, (blanks, new) in found.items() if len(blanks) + len(new)
+        }
 
     def warning(self, names: Iterable[str]) -> UnseenValueWarning | None:
-        """The warning about some columns' cells that are read as typical, unless those were counted before."""
+        """The warning about what training never showed in some columns, unless that was counted before."""
         counts = self.count_unseen([name for name in names if name not in self._unseen])
         return UnseenValueWarning(unseen_message(self.schema, counts, len(self))) if counts else None
 
@@ -153,14 +169,22 @@ class Rows:
             warnings.warn(warning, stacklevel=4)
 
 
+def _fill(column: Column) -> str:
+    """What fills a blank in, for a sentence."""
+    value = column.typical
+    if column.unknown == "worst" or value is None:
+        return f"its {column.unknown} value"
+    if isinstance(value, float) and abs(value) < 1e5:
+        value = float(f"{value:.6g}")
+    return "its typical value, " + (f'"{value}"' if isinstance(value, str) else spelling(value).lower())
+
+
 def unseen_message(schema: Schema, counts: dict[str, tuple[int, int]], n_rows: int) -> str:
     """The warning for the counts that `Rows.count_unseen` gives."""
     parts = []
-    for name, (gaps, new) in counts.items():
-        kinds = [
-            f"{count:,} {kind}" for count, kind in ((gaps, "blank"), (new, "in a new category")) if count
-        ]
-        parts.append(
-            f"{name!r} has {' and '.join(kinds)} of {n_rows:,} rows, read as {shown(schema[name].typical)}"
-        )
-    return f"Values that training never showed count as their column's typical value: {'; '.join(parts)}."
+    for name, (blanks, new) in counts.items():
+        if blanks:
+            parts.append(f"{name!r} has {blanks:,} blank, read as {_fill(schema[name])}")
+        if new:
+            parts.append(f"{name!r} has {new:,} in a new category, which is none of those named")
+    return f"Of {n_rows:,} rows, some hold what training never showed: {'; '.join(parts)}."
