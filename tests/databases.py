@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from eprc.export.dialects import find_dialect
 
-TYPES = {"float64": "DOUBLE PRECISION", "float32": "FLOAT4", "int64": "BIGINT", "bool": "BOOLEAN"}
+TYPES = {"float64": "DOUBLE PRECISION", "float32": "DOUBLE PRECISION", "int64": "BIGINT", "bool": "BOOLEAN"}
 
 
 class Database:
@@ -95,9 +95,10 @@ def in_duckdb(node):
         return node.this
     if isinstance(node, exp.DataType) and node.is_type("float"):
         return exp.DataType.build("double")
-    if isinstance(node, exp.Anonymous) and node.name in ("SYSTEM$TYPEOF", "SQL_VARIANT_PROPERTY"):
-        kind = exp.func("TYPEOF", node.expressions[0])
-        return exp.func("LOWER", kind) if node.expressions[1:] else kind
+    if isinstance(node, exp.Anonymous) and node.name == "SYSTEM$TYPEOF":
+        return exp.func("TYPEOF", node.expressions[0])
+    if isinstance(node, exp.Anonymous) and node.name == "DATALENGTH":
+        return exp.func("IF", exp.func("TYPEOF", node.expressions[0]).eq("FLOAT"), 4, 8)
     if isinstance(node, exp.Literal) and node.name == "STRING":
         return exp.Literal.string("VARCHAR")
     if isinstance(node, exp.National):

@@ -30,15 +30,15 @@ class Dialect:
     text: str = "CAST({0} AS VARCHAR)"
     double: str = "CAST({0} AS DOUBLE)"
     bigint: str = "CAST({0} AS BIGINT)"
+    shown: str = "IF(LOWER(TYPEOF({0})) IN ('float', 'real'), CAST({text} AS DOUBLE), CAST({0} AS DOUBLE))"
     is_number: str = "NOT ISNAN(TRY_CAST({0} AS DOUBLE))"
     is_text: str = "TYPEOF({0}) = 'VARCHAR'"
+    is_encoded: str = ""
     trim: str = r"TRIM({0}, ' \t\r\n\u00a0')"
     binary: str = "{0}"
     fail: str = "CAST({0} AS INT)"  # the error of a failed cast quotes the text
     list_sum: str = ""
-    lateral: str = (
-        ""  # names some values for each row; without it, a nested query does, and `omit` hides them
-    )
+    lateral: str = ""  # names values for each row; without it a nested query does, and `omit` hides them
     omit: str = ""
 
     def quote(self, name: str) -> str:
@@ -90,6 +90,7 @@ DIALECTS = {
         100_000,
         text="CAST({0} AS TEXT)",
         double="CAST({0} AS REAL)",
+        shown="CAST({0} AS REAL)",
         is_number="CAST({0} AS NUMERIC) = {0}",
         is_text="TYPEOF({0}) = 'text'",
         trim="TRIM({0}, CHAR(32, 9, 13, 10, 160))",
@@ -109,15 +110,18 @@ DIALECTS = {
         100_000,
         text='CAST({0} AS TEXT) COLLATE "default"',
         double="CAST({0} AS DOUBLE PRECISION)",
+        shown="CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION)",
         is_number=f"{{text}} ~ '{_NUMBER}'",
         is_text="CAST(PG_TYPEOF({0}) AS TEXT) ~ 'text|char'",
+        is_encoded="CAST(PG_TYPEOF({0}) AS TEXT) IN ('bytea', 'inet', 'json', 'jsonb')",
         trim=r"BTRIM({0}, E' \t\r\n\u00a0')",
         lateral="CROSS JOIN LATERAL (SELECT{named}\nOFFSET 0) AS {alias}",  # OFFSET keeps each value worked out once
     ),
     "mysql": Dialect(
         "mysql",
         20_000,
-        text="CONVERT({0} USING utf8mb4)",
+        text="CONVERT(COALESCE({0}) USING utf8mb4)",
+        shown="CAST(CONCAT({text}) AS DOUBLE)",
         bigint="CAST({0} AS SIGNED)",
         is_number=f"{{text}} REGEXP '{_NUMBER}'",
         is_text="CHARSET({0}) <> 'binary'",
@@ -141,6 +145,7 @@ DIALECTS = {
     "snowflake": Dialect(
         "snowflake",
         10_000,
+        shown="CAST({0} AS DOUBLE)",
         is_number="TRY_TO_DOUBLE({text}) <> 'NaN'",
         is_text="SYSTEM$TYPEOF({0}) LIKE 'VARCHAR%'",
         binary="COLLATE({0}, 'utf8')",
@@ -151,6 +156,7 @@ DIALECTS = {
         10_000,
         text="CAST({0} AS STRING)",
         double="CAST({0} AS FLOAT64)",
+        shown="CAST({0} AS FLOAT64)",
         is_number="NOT IS_NAN(SAFE_CAST({text} AS FLOAT64))",
         is_text="TYPEOF({0}) = 'STRING'",
         binary="COLLATE({0}, '')",
@@ -161,8 +167,11 @@ DIALECTS = {
         10_000,
         text="CAST({0} AS NVARCHAR(4000))",
         double="CAST({0} AS FLOAT)",
+        # Its text has six digits, so it serves only where it gives the same REAL again.
+        shown="IIF(DATALENGTH({0}) = 4 AND TRY_CAST({text} AS REAL) = CAST({0} AS REAL), "
+        "CAST({text} AS FLOAT), CAST({0} AS FLOAT))",
         is_number="TRY_CAST({0} AS FLOAT) IS NOT NULL AND TRIM({text}) NOT IN ('', '-', '+', '.')",
-        is_text="CAST(SQL_VARIANT_PROPERTY({0}, 'BaseType') AS VARCHAR) LIKE '%char'",
+        is_text="CAST(ISNULL(NULLIF({0}, {0}), '00') AS NVARCHAR(4000)) = '00'",
         trim="TRIM(N' ' + NCHAR(9) + NCHAR(13) + NCHAR(10) + NCHAR(160) FROM {0})",
         binary="{0} COLLATE Latin1_General_100_BIN2",
         lateral="CROSS APPLY (SELECT{named}\n) AS {alias}",

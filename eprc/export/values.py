@@ -22,22 +22,7 @@ from ..table.columns import SPACES, Column, match_key, spelling
 __all__ = ['NO_NUMBER', 'ColumnSQL']
 
 # %% ../../nbs/internals/export/values.ipynb #3f968858
-NO_NUMBER = (
-    "",
-    "?",
-    "-",
-    ".",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "missing",
-    "<na>",
-    "#n/a",
-    "\\n",
-    "<null>",
-)
+NO_NUMBER = (*map(str.lower, ALWAYS_MISSING), "-", ".", "na", "n/a", "nan", "none", "missing", "<na>")
 _CODE = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
 
 
@@ -84,6 +69,10 @@ class ColumnSQL:
     @property
     def text(self) -> str:
         return self.dialect.text.format(self.source)
+
+    def _filled(self, template: str) -> str:
+        """One of the dialect's templates, for this column."""
+        return template.format(self.source, text=self.text)
 
     @cached_property
     def holds_codes(self) -> bool:
@@ -144,12 +133,10 @@ class ColumnSQL:
     def _number(self) -> str:
         dialect, value, reading = self.dialect, self.source, self.reading
         gap = "NULL" if isnan(self.column.gap) else dialect.number(self.column.gap)
-        is_number, number = dialect.is_number.format(value, text=self.text), dialect.double.format(value)
+        is_number, number = self._filled(dialect.is_number), self._filled(dialect.shown)
         words = self._list([*NO_NUMBER, *map(str.lower, reading.missing)])
         notation = reading.columns.get(self.column.name, Notation())
-        if (
-            notation.decimal or reading.decimal
-        ) == ",":  # so 2.500 is no plain number, if the database holds it as text
+        if (notation.decimal or reading.decimal) == ",":  # then the text 2.500 is no plain number
             is_number += f" AND NOT ({dialect.is_text.format(value)} AND {self.text} LIKE '%.%')"
         numbers = [(is_number, number)]
         if dialect.name == "sqlite" and reading != Reading():
@@ -159,6 +146,10 @@ class ColumnSQL:
         )
         if marks:
             numbers = [(test, f"CASE WHEN {n} IN ({marks}) THEN {gap} ELSE {n} END") for test, n in numbers]
+        if self.column.typical in (0, 1, None):  # it may be a flag
+            numbers += [
+                (f"LOWER({self.text}) = '{word}'", str(at)) for at, word in enumerate(["false", "true"])
+            ]
         branches = [*numbers, (f"{value} IS NULL OR LOWER(TRIM({self.text})) IN {words}", gap)]
         return case(branches, dialect.double.format(self._fail("numbers")))
 
@@ -196,20 +187,29 @@ class ColumnSQL:
         keys = defaultdict(list)
         for text, position in lookup.items():
             keys[self._reads_as(position)].append(text)
-        branches = [(f"{self.source} IS NULL", gap)]
+        branches = [(f"{self.source} IS NULL", gap), *self._of_another_type(key)]
         branches += [(self._spelt(key, texts), label) for label, texts in keys.items() if label != other]
-        padded = [text for text in map(spelling, column.categories) if re.fullmatch(r"0\d+", text)]
-        if lost := [form + self._end for text in padded for form in (f"{int(text)}", f"{int(text)}.0")]:
-            as_number = f"{key} IN {self._list(lost)} AND NOT ({dialect.is_text.format(self.source)})"
-            branches.insert(1, (as_number, dialect.text.format(self._fail("codes as text"))))
         if self.holds_codes:
             codes = [(spelling(value), self._reads_as(at)) for at, value in enumerate(column.categories)]
             whens = " ".join(
                 f"WHEN {dialect.number(float(code))} THEN {label}" for code, label in codes if label != other
             )
-            by_value = f"CASE {dialect.double.format(self.source)} {whens} ELSE {other} END"
-            branches += [(dialect.is_number.format(self.source, text=self.text), by_value)] if whens else []
+            by_value = f"CASE {self._filled(dialect.shown)} {whens} ELSE {other} END"
+            branches += [(self._filled(dialect.is_number), by_value)] if whens else []
         return case(branches, other)
+
+    def _of_another_type(self, key: str) -> list[tuple[str, str]]:
+        """The branch that stops at a value whose type has lost the category, as a number loses a code's zeros."""
+        column, dialect = self.column, self.dialect
+        texts = list(map(spelling, column.categories))
+        lost = [f"{int(text)}{end}" for text in texts if re.fullmatch(r"0\d+", text) for end in ("", ".0")]
+        what = "codes as text" if lost else "text"
+        if not any(map(_CODE.fullmatch, texts)):
+            lost += [word for word in ("0", "1", "false", "true") if word not in column.lookup]
+        listed = self._list(text + self._end for text in lost)
+        tests = [f"{key} IN {listed} AND NOT ({self._filled(dialect.is_text)})"] if lost else []
+        tests += [self._filled(dialect.is_encoded)] if dialect.is_encoded and column.kind != "boolean" else []
+        return [(" OR ".join(tests), dialect.text.format(self._fail(what)))] if tests else []
 
     def _spelt(self, key: str, texts: list[str]) -> str:
         """Whether a key is a spelling of one of some texts."""
