@@ -19,7 +19,7 @@ from ..core.progress import progress
 from .ranking import share
 
 # %% auto #0
-__all__ = ['Estimate', 'wilson', 'share_of_sums', 'share_by_bin', 'typical_unit', 'resample_bins']
+__all__ = ['Estimate', 'wilson', 'share_of_sums', 'share_by_bin', 'ratio_of_shares', 'typical_unit', 'resample_bins']
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #31fa679f
 class Estimate(NamedTuple):
@@ -70,6 +70,16 @@ def share_by_bin(
         np.bincount(bins, values, n_bins) for values in (hits, misses, hits**2, misses**2, hits * misses)
     )
     return share_of_sums(a, b, aa, bb, ab, confidence)
+
+# %% ../../nbs/internals/estimates/intervals.ipynb #50de353a
+def ratio_of_shares(top: Estimate, bottom: Estimate) -> Estimate:
+    """The ratio of two shares, with its interval."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = top.estimate / bottom.estimate
+        down = np.hypot(np.log(top.estimate / top.low), np.log(bottom.high / bottom.estimate))
+        up = np.hypot(np.log(top.high / top.estimate), np.log(bottom.estimate / bottom.low))
+        low = np.where(ratio == 0, 0, ratio / np.exp(down))
+        return Estimate(ratio, low, np.where(ratio == 0, top.high / bottom.estimate, ratio * np.exp(up)))
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #81d66f55
 def typical_unit(weights: Array, units: Array) -> float:

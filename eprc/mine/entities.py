@@ -34,7 +34,10 @@ def well_supported(patterns: PatternSet, table: Table) -> PatternSet:
     if table.groups is None:
         return patterns
     needed = np.array([table.units_needed(label) for label in range(len(table.classes))])
-    largest = np.array([np.bincount(table.units[rows]).max(initial=0) for rows in table.rows_by_class])
+    repeats = np.ones(len(table)) if table.repeats is None else table.repeats
+    largest = np.array(
+        [np.bincount(table.units[rows], repeats[rows]).max(initial=0) for rows in table.rows_by_class]
+    )
     rows, needed = patterns.counts[np.arange(len(patterns)), patterns.labels], needed[patterns.labels]
     kept = rows > (needed - 1) * largest[patterns.labels]
     doubtful = np.flatnonzero(~kept & (rows >= needed))

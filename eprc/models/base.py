@@ -199,7 +199,8 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         y : array of shape (n_rows,)
             The label of each row.
         sample_weight : array of shape (n_rows,), default=None
-            How much each row counts. A row is one piece of evidence whatever its weight.
+            How much each row counts. A whole weight of k acts as k equal rows, so a summarised table works.
+            Fractions, and weights that depend on the class alone, change no count and add no evidence.
         groups : str or array of shape (n_rows,), default=None
             Each row's entity, such as its customer. An entity's rows stay on one side of every fold, and a
             pattern needs support from several entities. By default, a column that names entities is used.

@@ -110,7 +110,7 @@ class PatternSet(PatternArrays):
         head = (table.schema, table.classes, table.rare, table.counts, table.mass)
         runs = (tuple(conditions), offsets.astype(np.int64), items.astype(np.int32))
         patterns = cls(*head, *runs, np.zeros(len(blank), np.int32), blank, blank, blank[:, 0])
-        counts, mass = tallies or patterns.tally(table)
+        counts, mass = tallies if tallies and table.repeats is None else patterns.tally(table)
         if labels is None:
             labels = patterns.precedence[ratio(mass, table.mass)[:, patterns.precedence].argmax(axis=1)]
         patterns = replace(patterns, labels=labels.astype(np.int32), counts=counts, mass=mass)
@@ -192,12 +192,16 @@ class PatternSet(PatternArrays):
 
     def tally(self, table: Table) -> tuple[Array, Array]:
         """The counts and the mass of each pattern on a table with the same classes."""
-        counts, mass = np.zeros(self.counts.shape, np.int64), np.zeros(self.counts.shape)
+        counts, mass = np.zeros(self.counts.shape), np.zeros(self.counts.shape)
         for block, covers in self.covers(table):
-            counts += count_rows(covers, pack(table.labels[block] == np.arange(len(self.classes))[:, None]))
+            labels = table.labels[block]
+            if table.repeats is None:
+                counts += count_rows(covers, pack(labels == np.arange(len(self.classes))[:, None]))
+            else:
+                weigh_rows(covers, labels, table.repeats[block], counts)
             if table.weights is not None:
-                weigh_rows(covers, table.labels[block], table.weights[block], mass)
-        return counts, counts.astype(np.float64) if table.weights is None else mass
+                weigh_rows(covers, labels, table.weights[block], mass)
+        return counts.astype(np.int64), counts if table.weights is None else mass
 
     def recount(self, table: Table) -> PatternSet:
         """The same patterns and weights, with the counts of another table that has the same classes."""

@@ -15,7 +15,7 @@ import pandas as pd
 from ..core import Array
 from ..core.checks import check_number
 from ..core.partitions import add_up, is_partitioned
-from ..estimates.intervals import Estimate, share_by_bin, share_of_sums
+from ..estimates.intervals import Estimate, ratio_of_shares, share_by_bin, share_of_sums
 from ..estimates.ranking import share
 from .arrays import PatternArrays, pattern_ids, pattern_texts
 from .cover import unpack
@@ -23,7 +23,7 @@ from .tallies import Tally, tally_patterns
 from ..quality import get_measure
 from ..table import Rows
 from ..table.columns import suggestion
-from ..table.labels import raw_weights
+from ..table.labels import are_repeats, raw_weights
 from ..table.roles import read_roles
 
 # %% auto #0
@@ -143,20 +143,6 @@ def _rate_of_entities(
         )
     return Estimate(*figures)
 
-# %% ../../nbs/internals/patterns/evidence.ipynb #fd6395d2
-def _lift(precision: Estimate, base: Estimate) -> Estimate:
-    """The ratio of two shares, each given with the low and the high end of its interval."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        lift = precision[0] / base[0]
-        down = np.hypot(np.log(precision[0] / precision[1]), np.log(base[2] / base[0]))
-        up = np.hypot(np.log(precision[2] / precision[0]), np.log(base[0] / base[1]))
-        never = lift == 0
-        return Estimate(
-            lift,
-            np.where(never, 0, lift / np.exp(down)),
-            np.where(never, precision[2] / base[0], lift * np.exp(up)),
-        )
-
 # %% ../../nbs/internals/patterns/evidence.ipynb #00ac9115
 def _with_interval(name: str, estimate: Estimate) -> dict[str, Array]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
@@ -189,7 +175,7 @@ def _labelled(
     figures = {
         **_with_interval("precision", precision),
         **_with_interval("recall", recall),
-        **_with_interval("lift", _lift(precision, base)),
+        **_with_interval("lift", ratio_of_shares(precision, base)),
         **_with_interval("rate_with", estimate(RATES["rate_with"])),
         **_with_interval("rate_without", estimate(RATES["rate_without"])),
         "added_hits": (_parts(tally.counts)[2] * own).sum(axis=2),
@@ -267,7 +253,8 @@ def evaluate(
     period : str, default=None
         Group the dates in `by` by a pandas period, such as "W", "M" or "Q".
     sample_weight : array of shape (n_rows,), default=None
-        How much each row counts in the shares. For the intervals it is still one row.
+        How much each row counts in the shares. A whole weight of k is k rows, also in the counts and the
+        intervals, unless the weights depend on the class alone.
     groups : str or array of shape (n_rows,), default=None
         The entity of each row, such as its customer. The intervals then allow for an entity's rows being
         alike. The rows must be in memory.
@@ -301,6 +288,8 @@ def evaluate(
     else:
         binned = _binned(patterns, X, **options)
         tally = tally_patterns(patterns, *binned)
+    if are_repeats(sample_weight, y):
+        tally = tally.repeated()
     estimate = partial(_rate_of_rows, patterns, tally, confidence)
     if groups is not None:
         units = read_roles(binned.rows, groups)["groups"]

@@ -47,6 +47,10 @@ class Tally:
         value = None if self.value is None or other.value is None else add(self.value, other.value)
         return Tally(pd.Index(keys), *sums, value)
 
+    def repeated(self) -> Tally:
+        """The tally in which a weight of k is k rows."""
+        return Tally(self.keys, self.mass.astype(np.int64), self.mass, self.mass, self.value)
+
 # %% ../../nbs/internals/patterns/tallies.ipynb #97d0b802
 def tally_signatures(
     patterns: PatternArrays, table: Table, weights: Array | None, value: Array | None = None
@@ -60,13 +64,12 @@ def tally_signatures(
         add_points(covers, np.zeros(len(patterns), np.int32), flags, signatures)
         which, keys = pd.factorize(signatures[0])
         bins, shape = which * n_classes + table.labels[block], (len(keys), n_classes)
-        own = np.ones(len(bins)) if weights is None else weights[block]
-        counts = _by_bin(bins, None, shape)
-        sums = (
-            (counts * 1.0,) * 2
-            if weights is None
-            else (_by_bin(bins, own, shape), _by_bin(bins, own**2, shape))
-        )
+        repeats = None if table.repeats is None else table.repeats[block]
+        counts = _by_bin(bins, repeats, shape).astype(np.int64)
+        own, sums = 1.0 if repeats is None else repeats, (counts * 1.0,) * 2
+        if weights is not None:
+            sums = _by_bin(bins, weights[block], shape), _by_bin(bins, weights[block] ** 2 / own, shape)
+            own = weights[block]
         worth = None if value is None else _by_bin(bins, own * value[block], shape)
         total += Tally(pd.Index(keys), counts, sums[0], sums[1], worth)
     return total

@@ -16,7 +16,7 @@ from ..patterns import PatternSet, pattern_texts
 from ..patterns.conditions import Pattern
 from ..patterns.parsing import parse_pattern
 from ..quality import ratio
-from ..table import Table, notice_entities
+from ..table import Table, notice_entities, spread_counts
 from ..table.columns import suggestion
 from ..table.describing import Target, describe_column, renew_column
 
@@ -81,7 +81,7 @@ def table_like(
             )
             columns[at] = fresh or renew_column(column, table.source[column.name], target)
     table = replace(table, schema=replace(patterns.schema, columns=tuple(columns)))
-    return notice_entities(table, {**(kinds or {}), **dict.fromkeys(named - banned, "in use")})
+    return spread_counts(notice_entities(table, {**(kinds or {}), **dict.fromkeys(named - banned, "in use")}))
 
 
 def _positions(patterns: PatternSet, which: list[Any]) -> Array:

@@ -22,7 +22,9 @@ from ..table.columns import MAX_CATEGORIES, factorize
 from ..table.describing import Target, describe_column
 from eprc.table.labels import (
     MAX_CLASSES,
+    are_repeats,
     check_value,
+    class_sizes,
     encode_labels,
     rare_position,
     raw_weights,
@@ -45,6 +47,11 @@ def _census(y: pd.Series[Any], weights: pd.Series[Any] | None) -> dict[Any, int]
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"There are over {MAX_CLASSES} classes, which is the limit. Is this the target?")
     return dict(zip(classes.tolist(), np.bincount(labels).tolist(), strict=True))
+
+
+def _repeats(classes: Array, y: pd.Series[Any], weights: pd.Series[Any]) -> Array:
+    """The total weight of each class in one partition."""
+    return np.array([weights[y == label].sum() for label in classes], np.int64)
 
 
 def witnesses(rows: pd.DataFrame) -> Array:
@@ -126,6 +133,8 @@ def tally_partitions(cards: Cards, X: Any, y: Any, sample_weight: Any = None, va
     counted: Tally = add_up(
         partial(_count, cards), X, y, sample_weight, X[value] if isinstance(value, str) else value
     )
+    if are_repeats(sample_weight, y):
+        return counted.repeated()
     scale = min(1.0, counted.mass.sum() / max(1, counted.counts.sum()) or 1.0)
     worth = None if counted.value is None else counted.value / scale
     return replace(counted, mass=counted.mass / scale, squares=counted.squares / scale**2, value=worth)
@@ -181,7 +190,9 @@ class Sample:
         groups = self.source["groups"]
         groups = self.source["X"][groups] if isinstance(groups, str) else groups
         count = None if groups is None else int(groups.nunique().compute())
-        return replace(sampled, rows=int(self.sizes.sum()), groups=count)
+        weights = self.source["weights"]
+        rows = weights.sum().compute() if are_repeats(weights, self.source["y"]) else self.sizes.sum()
+        return replace(sampled, rows=int(rows), groups=count)
 
 
 def draw_sample(
@@ -207,6 +218,8 @@ def draw_sample(
     if counts.empty:
         raise ValueError("The Dask DataFrame has no rows to fit on.")
     classes, totals = counts.columns.to_numpy(), counts.sum().to_numpy()
+    if are_repeats(sample_weight, y):
+        totals = class_sizes(totals, add_up(partial(_repeats, classes), y, sample_weight))
     refuse_strays(classes, totals, pos_label)
     rare = classes.tolist()[rare_position(classes, totals, pos_label, sure=sure)]
 

@@ -20,7 +20,9 @@ from .describing import KINDS, Target, describe_column
 from .entities import entity_codes, find_entities
 from eprc.table.labels import (
     MAX_CLASSES,
+    are_repeats,
     check_weights,
+    class_sizes,
     encode_labels,
     rare_doubt,
     rare_position,
@@ -28,13 +30,13 @@ from eprc.table.labels import (
 )
 from .roles import read_roles
 from .rows import Rows, Schema, split_columns
-from .units import MIN_UNITS, find_copies, hash_rows, join
+from .units import MAX_ORDERED, MIN_UNITS, find_copies, hash_rows, join
 
 _all_ = ["Rows", "Schema", "MAX_CLASSES", "check_weights", "encode_labels", "rare_position"]
 
 # %% auto #0
-__all__ = ['Table', 'notice_entities', 'with_entities', 'Rows', 'Schema', 'MAX_CLASSES', 'check_weights', 'encode_labels',
-           'rare_position']
+__all__ = ['Table', 'notice_entities', 'with_entities', 'spread_counts', 'Rows', 'Schema', 'MAX_CLASSES', 'check_weights',
+           'encode_labels', 'rare_position']
 
 # %% ../../nbs/internals/table/table.ipynb #9d61f4bd
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,10 +49,14 @@ class Table(Rows):
         Each row's position in the sorted `classes`, and the rare class's position.
     weights, groups, time, value : arrays or None
         Each row's weight, a code for its entity, its time, and what catching it is worth.
+    repeats : array or None
+        How many of the user's rows each row stands for, if the weights count rows.
+    cases : array or None
+        How many independent cases each row stands for, if any stands for several.
     roles : dict
         The names of the columns that were given as "groups", "time" or "value".
     kept : array or None
-        The rows' positions in the user's data, if those of weight zero were dropped.
+        The rows' positions in the user's data, if those of weight zero were dropped or counted ones repeated.
     notes : tuple of str
         What the user should know about how the table was read.
     """
@@ -65,6 +71,8 @@ class Table(Rows):
     roles: dict[str, str] = field(default_factory=dict)
     kept: Array | None = None
     notes: tuple[str, ...] = ()
+    repeats: Array | None = None
+    cases: Array | None = None
 
     @classmethod
     def from_data(
@@ -100,7 +108,7 @@ class Table(Rows):
         table = cls.of(rows, labels, classes, 0, sample_weight, groups=groups, time=time, value=value)
         if not strays:
             refuse_strays(classes[table.counts > 0], table.counts[table.counts > 0], pos_label)
-        return _described(_with_rare_class(table, pos_label, sure), declared)
+        return spread_counts(_described(_with_rare_class(table, pos_label, sure), declared))
 
     @classmethod
     def of(
@@ -110,14 +118,23 @@ class Table(Rows):
         weights = check_weights(sample_weight, len(rows))
         table = cls(rows.schema, rows.source, len(rows), labels, classes, rare, **read_roles(rows, **roles))
         table._read.update(rows._read)
-        if weights is None or weights.all():
-            return table if weights is None else table.weighted(weights)
-        return replace(table.weighted(weights), kept=np.flatnonzero(weights > 0))
+        if weights is None:
+            return table
+        repeats = weights if are_repeats(sample_weight, labels) else None
+        kept = None if weights.all() else np.arange(len(rows))
+        return table._carry(replace(table, repeats=repeats, kept=kept), slice(None)).weighted(weights)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """How many entries of `labels` each class has."""
+        return np.bincount(self.labels, minlength=len(self.classes))
 
     @cached_property
     def counts(self) -> Array:
-        """The number of rows of each class."""
-        return np.bincount(self.labels, minlength=len(self.classes))
+        """The number of rows of each class, repeats included."""
+        if self.repeats is None:
+            return self.sizes
+        return np.bincount(self.labels, self.repeats, len(self.classes)).astype(np.int64)
 
     @cached_property
     def mass(self) -> Array:
@@ -129,7 +146,7 @@ class Table(Rows):
     @cached_property
     def rows_by_class(self) -> list[Array]:
         """The positions of the rows of each class."""
-        return np.split(np.argsort(self.labels.astype(np.uint8), kind="stable"), np.cumsum(self.counts)[:-1])
+        return np.split(np.argsort(self.labels.astype(np.uint8), kind="stable"), np.cumsum(self.sizes)[:-1])
 
     @property
     def row_weights(self) -> Array:
@@ -139,10 +156,10 @@ class Table(Rows):
     @cached_property
     def units(self) -> Array:
         """A code for each row's independent unit: its entity, joined with its copies. Codes may be skipped."""
-        copies = find_copies(self, self.labels, self.rare)
-        if self.groups is None or not len(self):
+        copies, is_copy = find_copies(self, self.labels, self.rare, self.repeats)
+        if self.groups is None:
             return copies
-        return self.groups if np.bincount(copies).max() == 1 else join(self.groups, copies)
+        return join(self.groups, copies) if is_copy.any() else self.groups
 
     @cached_property
     def independent(self) -> bool:
@@ -151,13 +168,18 @@ class Table(Rows):
 
     @cached_property
     def unit_weights(self) -> Array:
-        """Weights under which the rows of one class in one unit sum to 1."""
+        """The evidence in each row. The rows of one class in one unit sum to 1, and a row of k cases has k."""
+        cases = np.ones(len(self)) if self.cases is None else self.cases
+        if self.independent:
+            return cases
         cells = self.units * len(self.classes) + self.labels
-        return np.ones(len(self)) if self.independent else 1 / np.bincount(cells)[cells]
+        return cases / np.bincount(cells)[cells]
 
     def n_units(self, rows: Array) -> int:
-        """The number of units among some rows, given by position or by mask."""
-        return len(pd.unique(self.units[rows]))
+        """The number of units among some rows, given by position or by mask. A row of k cases is k units."""
+        return len(pd.unique(self.units[rows])) + (
+            0 if self.cases is None else int((self.cases[rows] - 1).sum())
+        )
 
     def units_needed(self, label: int) -> int:
         """How many units of a class a line must match."""
@@ -165,9 +187,8 @@ class Table(Rows):
 
     def take(self, rows: Array) -> Table:
         """Some of the rows, by position or by mask, with the same schema and classes."""
-        arrays = {
-            name: getattr(self, name) for name in ("labels", "weights", "groups", "time", "value", "kept")
-        }
+        names = ("labels", "weights", "groups", "time", "value", "kept", "repeats", "cases")
+        arrays = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {name: values[rows] for name, values in arrays.items() if values is not None}
         source = {name: values[rows] for name, values in self.source.items()}
         return self._carry(replace(self, source=source, n_rows=len(taken["labels"]), **taken), rows)
@@ -187,9 +208,7 @@ class Table(Rows):
 
     def fingerprints(self, seed: int = 0) -> Array:
         """A random-looking 64-bit number for each row, which depends on its values and the seed alone."""
-        return hash_rows(
-            self, self.schema.used, words=pd.util.hash_array(np.full(len(self), seed + 1, np.uint64))
-        )
+        return hash_rows(self, self.schema.used, pd.util.hash_array(np.full(len(self), seed + 1, np.uint64)))
 
     def __repr__(self) -> str:
         sizes = dict(zip(self.classes.tolist(), self.counts.tolist(), strict=True))
@@ -222,6 +241,7 @@ def _with_rare_class(table: Table, pos_label: Any, sure: bool) -> Table:
         raise ValueError(
             f"There are {len(classes)} classes, and the limit is {MAX_CLASSES}. Is this the target?"
         )
+    counts = class_sizes(table.sizes[present], counts)
     rare = rare_position(classes, counts, pos_label, table.mass[present], sure)
     doubt = pos_label is None and rare_doubt(classes, counts)
     notes = (f"{doubt}. {classes.tolist()[rare]!r} was taken; pos_label names another.",) if doubt else ()
@@ -301,3 +321,26 @@ def _noticed_codes(values: Any) -> Array:
     nobody = (np.bincount(codes) > len(codes) / 4)[codes]
     codes[nobody] = codes.max() + 1 + np.arange(nobody.sum())
     return codes
+
+# %% ../../nbs/internals/table/table.ipynb #b9d7aad0
+def spread_counts(table: Table) -> Table:
+    """The table with each row that counts separate cases repeated, and its weight shared among the parts."""
+    if table.repeats is None or table.groups is not None:
+        return table
+    is_copy = find_copies(table, table.labels, table.rare, table.repeats)[1]
+    cases = np.where(is_copy, 1, table.repeats)
+    if cases.max() == 1:
+        return table
+    largest = np.ceil(np.bincount(table.labels, cases) / MAX_ORDERED)[table.labels]
+    parts = np.ceil(cases / largest).astype(np.intp)
+    rows = np.repeat(np.arange(len(table)), parts)
+    turn = np.arange(len(rows)) - (np.cumsum(parts) - parts)[rows]
+    shares = (table.repeats[rows] + turn) // parts[rows]
+    weights = None if shares.max() == 1 else shares
+    return replace(
+        table.take(rows),
+        weights=weights,
+        repeats=weights,
+        cases=None if largest.max() == 1 else np.where(is_copy[rows], 1, shares),
+        kept=rows if table.kept is None else table.kept[rows],
+    )

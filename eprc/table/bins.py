@@ -129,5 +129,5 @@ def bin_table(
     ordered = np.array([kind in ("numeric", "ordinal") for kind in kinds], bool)
     by_class = np.concatenate(table.rows_by_class).astype(np.uint32)
     return Bins(
-        codes, positions, found, ordered, codes.max(axis=1) == MISSING, by_class, table.counts, table.weights
+        codes, positions, found, ordered, codes.max(axis=1) == MISSING, by_class, table.sizes, table.weights
     )

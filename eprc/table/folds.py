@@ -110,13 +110,12 @@ def hold_out(table: Table, share: float, seed: int) -> tuple[Array, Array]:
 
 # %% ../../nbs/book/19_estimates.ipynb #4f4dfb14
 def splitter_folds(cv: Any, X: Any, y: Any, groups: Any, table: Table) -> list[tuple[Array, Array]]:
-    """A splitter's folds as positions in the table, which has lost the rows of weight zero."""
+    """A splitter's folds as positions in the table, whose weights may have dropped or repeated rows."""
     groups = table.schema.rows(X).source[groups] if isinstance(groups, str) else groups
-    positions = np.full(len(y), -1)
-    positions[slice(None) if table.kept is None else table.kept] = np.arange(len(table))
+    origins = np.arange(len(table)) if table.kept is None else table.kept
     folds = []
     for parts in check_cv(cv).split(X, y, groups):
-        train, test = (np.setdiff1d(positions[part], -1) for part in parts)
+        train, test = (np.flatnonzero(np.isin(origins, np.arange(len(y))[part])) for part in parts)
         if np.isin(test, train).any():
             raise ValueError("A fold of cv holds out rows that it also trains on.")
         if len(test) and len(np.unique(table.labels[train])) == len(table.classes):

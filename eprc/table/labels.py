@@ -14,11 +14,12 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from ..core import Array
+from ..core.partitions import add_up, is_partitioned
 from .columns import match_key, read_numbers
 
 # %% auto #0
-__all__ = ['MAX_CLASSES', 'encode_labels', 'raw_weights', 'check_value', 'check_weights', 'rare_position', 'rare_doubt',
-           'rare_label', 'refuse_strays']
+__all__ = ['MAX_CLASSES', 'encode_labels', 'raw_weights', 'check_value', 'check_weights', 'are_repeats', 'class_sizes',
+           'rare_position', 'rare_doubt', 'rare_label', 'refuse_strays']
 
 # %% ../../nbs/internals/table/labels.ipynb #0eca5946
 MAX_CLASSES = 100
@@ -90,7 +91,40 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     weights /= min(1.0, weights[weights > 0].mean())
     return None if (weights == 1).all() else weights
 
+# %% ../../nbs/internals/table/labels.ipynb #ce4b2f7f
+def _extremes(y: pd.Series[Any], sample_weight: Any) -> list[tuple[Any, float]]:
+    """Labels and weights that settle `are_repeats`: each class's least and greatest weight, and a fraction."""
+    frame = pd.DataFrame({"y": y.to_numpy(), "weight": raw_weights(sample_weight, len(y))}).query(
+        "weight > 0"
+    )
+    by_class = frame.groupby("y")["weight"]
+    rows = [*by_class.idxmin(), *by_class.idxmax(), *frame.index[frame["weight"] % 1 > 0][:1]]
+    return list(frame.loc[rows].itertuples(index=False, name=None))
+
+
+def are_repeats(sample_weight: Any, y: Any = None) -> bool:
+    """Whether weights are whole, and are no class weights for the labels y. Both may be Dask Series."""
+    if sample_weight is None:
+        return False
+    if is_partitioned(sample_weight):
+        pairs = add_up(_extremes, sample_weight * 0 if y is None else y, sample_weight)
+        return are_repeats([weight for _, weight in pairs], [label for label, _ in pairs])
+    weights = raw_weights(sample_weight, len(sample_weight))
+    if (weights != np.floor(weights)).any() or weights.sum() >= 2**53:
+        return False
+    if y is None:
+        return True
+    labels, weights = pd.factorize(np.asarray(y)[weights > 0])[0], weights[weights > 0]
+    of_class = np.zeros(labels.max(initial=0) + 1)
+    of_class[labels] = weights
+    return bool((weights != of_class[labels]).any() or (of_class == of_class[0]).all())
+
 # %% ../../nbs/internals/table/labels.ipynb #e6ff7f13
+def class_sizes(n_rows: Array, n_repeats: Array) -> Array:
+    """The sizes by which the rare class is chosen, from each class's rows as given and as repeated."""
+    return n_repeats if n_repeats.min() / n_repeats.max() <= n_rows.min() / n_rows.max() else n_rows
+
+
 def rare_position(
     classes: Array, counts: Array, pos_label: Any = None, mass: Array | None = None, sure: bool = False
 ) -> int:
@@ -113,10 +147,13 @@ def rare_doubt(classes: Array, counts: Array) -> str:
     return f"The rare class is in doubt, as {sizes} rows"
 
 
-def rare_label(y: Any, pos_label: Any = None, sure: bool = False) -> Any:
+def rare_label(y: Any, pos_label: Any = None, sure: bool = False, sample_weight: Any = None) -> Any:
     """The rare one among some labels."""
     classes, labels = encode_labels(y, len(y))
-    return classes.tolist()[rare_position(classes, np.bincount(labels), pos_label, sure=sure)]
+    sizes, weights = np.bincount(labels), raw_weights(sample_weight, len(labels))
+    if sample_weight is not None and weights.any() and are_repeats(weights, labels):
+        sizes = class_sizes(sizes, np.bincount(labels, weights).astype(np.int64))
+    return classes.tolist()[rare_position(classes, sizes, pos_label, sure=sure)]
 
 # %% ../../nbs/internals/table/labels.ipynb #dd6000c0
 def refuse_strays(classes: Array, counts: Array, pos_label: Any = None) -> None:

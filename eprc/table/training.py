@@ -51,7 +51,7 @@ class Training:
             )
             period = first, last
         groups = None if table.groups is None else len(pd.unique(table.groups))
-        return cls(len(table), period, groups, eprc.__version__)
+        return cls(int(table.counts.sum()), period, groups, eprc.__version__)
 
     def follows(self, other: Training) -> bool:
         """Whether these rows are known to come after all of the other's."""

@@ -8,88 +8,105 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..core import Array
+from ..core.kernels import kernel
 from .rows import Rows
 
 # %% auto #0
-__all__ = ['MIN_UNITS', 'MAX_ORDERED', 'hash_rows', 'find_copies', 'join']
+__all__ = ['MIN_UNITS', 'MAX_ORDERED', 'mix', 'hash_rows', 'find_copies', 'join']
 
 # %% ../../nbs/internals/table/units.ipynb #4a1ac2dc
 MIN_UNITS = 3
 MAX_ORDERED = 50_000
 
 
+@kernel
+def mix(words: Array, values: Array) -> None:
+    """Stir one column into the rows' hashes, by SplitMix64. All NaNs are equal, and so are 0 and -0."""
+    for row in range(len(words)):
+        value = np.float64(values[row] + 0.0 if values[row] == values[row] else np.nan)
+        word = words[row] + value.view(np.uint64)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        words[row] = word ^ (word >> np.uint64(31))
+
+
 def hash_rows(
-    rows: Rows, positions: Sequence[int], among: slice | Array = slice(None), words: Array | None = None
+    rows: Rows, positions: Sequence[int], words: Array, among: slice | Array = slice(None)
 ) -> Array:
-    """A 64-bit hash of each row's values in some columns, carrying on from `words`."""
-    words = np.zeros(len(rows), np.uint64)[among] if words is None else words
+    """A 64-bit hash of some rows' values in some columns, carrying on from `words`, which it overwrites."""
     for position in positions:
-        values = np.add(rows.values(position, among), 0.0, dtype=np.float64)  # so that -0 is 0
-        values[np.isnan(values)] = np.nan
-        words = pd.util.hash_array(words + values.view(np.uint64))
+        mix(words, np.asarray(rows.values(position, among), np.float64))
     return words
 
 
-def _equal_rows(rows: Rows, positions: list[int]) -> tuple[Array, Array]:
+def _equal_rows(rows: Rows, positions: list[int], repeats: Array | None) -> tuple[Array, Array]:
     """The positions of the rows that may have an equal, and their hashes."""
-    if len(rows) <= MAX_ORDERED:
-        return np.arange(len(rows)), hash_rows(rows, positions)
-    some = slice(None, None, len(rows) // 1000)
-    variety = {position: len(np.unique(rows.values(position, some))) for position in positions}
-    ranked = sorted(positions, key=lambda position: -variety[position])
-    told = np.cumsum([np.log(variety[at]) * (2 if variety[at] > 990 else 1) for at in ranked])
-    first = int(np.searchsorted(told, np.log(1000 * len(rows)))) + 1
-    words = hash_rows(rows, ranked[:first])
-    ordered = np.sort(words)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    among = np.flatnonzero(pd.Series(words).isin(repeated)) if len(repeated) else np.zeros(0, np.intp)
-    return among, hash_rows(rows, ranked[first:], among, words[among])
+    among, words = np.arange(len(rows)), np.zeros(len(rows), np.uint64)
+    if len(rows) <= MAX_ORDERED or repeats is not None:
+        return among, hash_rows(rows, positions, words)
+    for start in range(0, len(positions), 4):
+        hash_rows(rows, positions[start : start + 4], words, among if start else slice(None))
+        ordered = np.sort(words)
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if len(repeated) < len(words) / 2:
+            shared = np.zeros(2**22, bool)  # by the last bits of the hash, so a few other rows pass too
+            shared[repeated.view(np.intp) & (2**22 - 1)] = True
+            still = np.flatnonzero(shared[words.view(np.intp) & (2**22 - 1)])
+            among, words = among[still], words[still]
+        if not len(among):
+            break
+    return among, words
 
 # %% ../../nbs/internals/table/units.ipynb #a5bf5513
-def _by_chance(rows: Rows, positions: list[int], first: Array, sizes: Array) -> Array:
+def _by_chance(rows: Rows, positions: list[int], repeats: Array, first: Array, sizes: Array) -> Array:
     """Which sets of equal rows, given by one row of each and their sizes, are to be expected."""
-    step = max(1, len(rows) // MAX_ORDERED)
-    expected, open_ = np.full(len(first), float(len(rows))), np.arange(len(first))
+    some, total = slice(None, None, max(1, len(rows) // MAX_ORDERED)), repeats.sum()
+    expected, left = total / np.maximum(1, sizes / 100), np.arange(len(first))
     for position in positions:
-        seen = pd.Series(rows.values(position, slice(None, None, step))).value_counts(dropna=False) * step
-        counts = seen.reindex(rows.values(position, first[open_]), fill_value=0).to_numpy()
-        fine = rows.schema.columns[position].kind == "numeric" and len(seen) >= 200
-        expected[open_] *= (counts - sizes[open_] if fine else np.maximum(counts, sizes[open_])) / len(rows)
-        if not len(open_ := open_[expected[open_] >= 1]):
+        values, own = rows.values(position, some), rows.values(position, first[left])
+        order = np.argsort(values)
+        values, below = values[order], np.append(0, np.cumsum(repeats[some][order]))
+        counts = (below[values.searchsorted(own, "right")] - below[values.searchsorted(own)]) * some.step
+        fine = rows.schema.columns[position].kind == "numeric" and (values[1:] > values[:-1]).sum() >= 200
+        expected[left] *= (counts - sizes[left] if fine else np.maximum(counts, sizes[left])) / total
+        if not len(left := left[expected[left] >= 1]):
             break
-    return expected >= 1
+    return np.asarray(expected >= 1)
 
 
-def find_copies(rows: Rows, labels: Array, rare: int) -> Array:
-    """A code for each row that only its copies share."""
+def find_copies(rows: Rows, labels: Array, rare: int, repeats: Array | None) -> tuple[Array, Array]:
+    """A code for each row that only its copies share, and which rows are copies or stand for copies."""
     positions = [at for at in rows.schema.used if rows.schema.columns[at].name in rows.source]
-    among, words = _equal_rows(rows, positions)
-    order = np.lexsort((labels[among], words)) if len(rows) <= MAX_ORDERED else np.argsort(words)
-    among, words, codes = among[order], words[order], np.arange(len(rows))
+    among, words = _equal_rows(rows, positions, repeats)
+    codes, is_copy = np.arange(len(rows)), np.zeros(len(rows), bool)
     if not len(among):
-        return codes
+        return codes, is_copy
+    order = np.lexsort((labels[among], words)) if len(rows) <= MAX_ORDERED else np.argsort(words)
+    among, words = among[order], words[order]
+    repeats = np.broadcast_to(1.0, len(rows)) if repeats is None else repeats
     starts = np.flatnonzero(np.append(True, words[1:] != words[:-1]))
-    sizes, first = np.diff(starts, append=len(among)), among[starts]
-    copied = (sizes > 1) & (
-        np.minimum.reduceat(labels[among], starts) == np.maximum.reduceat(labels[among], starts)
-    )
+    first, sizes = among[starts], np.add.reduceat(repeats[among], starts)
+    one_label = np.minimum.reduceat(labels[among], starts) == np.maximum.reduceat(labels[among], starts)
     alone = len(rows) - len(among)
-    usual = 1 if alone > len(sizes) else np.median(sizes)
+    crowd = (labels[first] != rare) & (sizes > 20)
+    if crowd.any() and alone <= len(sizes):
+        crowd &= sizes > 10 * np.median(sizes)
     varied = (
         alone + len(sizes) >= 30
         or sum(len(np.unique(rows.values(at, first))) == len(first) for at in positions) >= 10
     )
-    copied &= varied & ((labels[first] == rare) | (sizes <= max(20, 10 * usual)))
+    copied = (sizes > 1) & one_label & ~crowd & varied
     if copied.any():
-        copied[copied] = ~_by_chance(rows, positions, first[copied], sizes[copied])
+        copied[copied] = ~_by_chance(rows, positions, repeats, first[copied], sizes[copied])
+    lengths = np.diff(starts, append=len(among))
     own = np.arange(len(rows)) if len(rows) <= MAX_ORDERED else among
-    codes[among] = np.where(np.repeat(copied, sizes), np.repeat(own[starts], sizes), own)
-    return codes
+    is_copy[among] = np.repeat(copied, lengths)
+    codes[among] = np.where(is_copy[among], np.repeat(own[starts], lengths), own)
+    return codes, is_copy
 
 # %% ../../nbs/internals/table/units.ipynb #d7bc9f28
 def join(first: Array, second: Array) -> Array:
