@@ -11,8 +11,8 @@ from eprc import widgets
 from eprc.mine.items import discretize
 from eprc.plots import look
 from eprc.widgets import panel as panels
-from eprc.widgets.judging import against_rest, as_data, hold_back
-from eprc.widgets.panel import Panel, slider
+from eprc.widgets.judging import against_rest, as_data, hold_back, split
+from eprc.widgets.panel import Panel, menu, slider
 from eprc.widgets.rarity import thinned
 
 PAYMENTS, MACHINES = eprc.example.payments(), eprc.example.machines(450, share=0.1)
@@ -60,6 +60,7 @@ def test_every_control_redraws_on_an_awkward_table(name, monkeypatch):
         else:
             continue
         assert panel.figure is not before and not panel.problem.value
+    assert flaws(panel.figure) == []
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -94,6 +95,45 @@ def test_an_error_in_a_callback_is_raised_and_shown(unrendered):
         panel.set(y=1)
 
 
+def test_a_panel_says_that_it_is_working_and_can_be_asked_without_moving(unrendered):
+    panel = Panel(lambda figure, x: {"x": x}, x=menu([("one", 1), ("two", 2)]))
+    said, figure = [], panel.figure
+    panel.status.observe(lambda change: said.append(change.new), "value")
+    assert panel.shown_at(x="two") == panel.shown_at(x=2) == {"x": 2}
+    assert panel.controls["x"].value == 1 and panel.figure is figure and said == []
+    assert panel.set(x=2).shown == {"x": 2} and said == ["Working…", ""]
+
+
+@pytest.mark.parametrize(("share", "counts"), [(0.1, [600, 5400]), (0.01, [150, 14850]), (0.002, [60, 29940])])
+def test_a_large_table_is_thinned_at_its_own_balance_but_keeps_rare_rows(share, counts):
+    parts = split(*eprc.example.machines(30_000, share), None, None)
+    assert sum(part.counts for part in parts).tolist() == counts
+
+
+def test_test_rows_are_judged_as_the_model_would(unrendered):
+    X_new, y_new = eprc.example.machines(300, 0.1, random_state=1)
+    flagged = eprc.PBC4cipClassifier(50, random_state=0).fit(*MACHINES).predict(X_new) == "failed"
+    shown = widgets.pbc4cip(*MACHINES, test=(X_new, y_new)).shown
+    assert [shown["found"], shown["false_alarms"]] == [flagged[y_new == y].sum() for y in ("failed", "working")]
+    with pytest.raises(ValueError, match="every class"):
+        widgets.pbc4cip(*MACHINES, test=(X_new[y_new == "failed"], y_new[y_new == "failed"]))
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+@pytest.mark.parametrize("count", [13, 78, 333])
+def test_rounded_values_make_no_comb(count, step, unrendered):
+    values = np.tile(np.arange(count), 3000 // count)
+    ax = widgets.discretisation(pd.DataFrame({"age": values * step}), np.arange(len(values)) < count).figure.axes[0]
+    outline = ax.collections[0].get_paths()[0].vertices
+    heights = outline[outline[:, 0] < np.unique(outline[:, 0])[-2], 1]  # the last bin may be partly filled
+    assert len(np.unique(heights[heights > 0].round(9))) == 1
+
+
+def test_the_legend_of_tuning_is_whole_for_every_metric():
+    panel = widgets.tuning(*MACHINES, n_splits=1)
+    assert flaws(panel.set(metric="weighted_accuracy").figure) == []
+
+
 def test_accuracy_stays_while_recall_collapses(unrendered):
     X, y = eprc.example.machines(2400, share=0.4)
     curve = widgets.imbalance(X, y).shown["curve"]
@@ -119,6 +159,8 @@ def test_emerging_agrees_with_a_fresh_search_at_each_setting(unrendered):
         found = eprc.EmergingMiner(support, background, max_length=3)(table)
         panel.set(min_support=support, max_background=background)
         assert set(panel.shown["minimal"]) == set(found[found.is_rare])
+        (rings,) = [line for line in panel.figure.axes[0].lines if line.get_gid() == "minimal"]
+        assert sorted(rings.get_ydata()) == sorted(found[found.is_rare].support)
 
 
 def test_emerging_explains_items_that_contradict_each_other(unrendered):
@@ -235,6 +277,7 @@ def test_pbc4cip_and_mixing_are_the_classifiers_that_they_name(unrendered):
     for weighted, vote in ((True, eprc.PBC4cipVote()), (False, eprc.SupportVote())):
         model = eprc.PatternClassifier(forest, vote=vote).fit(*training)
         shown = panel.set(class_weights=weighted).shown
+        assert panel.figure.axes[1].lines[not weighted].get_ydata()[-2] == shown["recall"]
         assert sorted(shown["patterns"].weights) == pytest.approx(sorted(model.patterns_.weights))
     model = eprc.PatternClassifier(forest, [eprc.Covering()], eprc.CAEPVote()).fit(*training)
     shown = widgets.mixing(*MACHINES).set(step="Covering()", vote="CAEPVote()").shown

@@ -5,17 +5,36 @@
 # %% ../../nbs/internals/core/progress.ipynb #fb90dfd1
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
 # %% auto #0
-__all__ = ['T', 'progress']
+__all__ = ['T', 'NotebookLine', 'progress']
 
 # %% ../../nbs/internals/core/progress.ipynb #b7dada03
+class NotebookLine:
+    """A file that shows the last text written to it under the running cell."""
+
+    encoding = "utf-8"
+    output: Any = None
+
+    def write(self, text: str) -> None:
+        from IPython.display import display
+
+        line = {"text/plain": text.strip()} if text.strip() else {}
+        if self.output is not None:
+            self.output.update(line, raw=True)
+        elif line:
+            self.output = display(line, raw=True, display_id=True)
+
+
 def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Pass the steps through, with a progress bar once they have taken two seconds."""
-    return cast(Iterable[T], tqdm(steps, description, total, delay=2, leave=False))
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    file = NotebookLine() if hasattr(shell, "kernel") else None
+    return cast(Iterable[T], tqdm(steps, description, total, file=file, disable=None, delay=2, leave=False))

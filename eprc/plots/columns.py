@@ -48,6 +48,22 @@ def _spread(values: Array, count: int) -> Array:
     return points
 
 
+def _bin_edges(values: Array) -> Array:
+    """A histogram's edges. Rounded values get a whole number of steps in each bin, or the bars would make a comb."""
+    known = values[np.isfinite(values)].astype(np.float64)
+    edges = _spread(values, int(np.clip(np.sqrt(len(values)), 12, 50)))
+    for step in (1, 0.1, 0.01):
+        if (
+            len(known)
+            and np.abs(known).max() < 1e9
+            and np.abs(known - step * np.rint(known / step)).max() < 1e-5
+        ):
+            steps = np.maximum(1, np.ceil(np.diff(edges) / step - 1e-6))
+            edges = known.min() + step * (np.cumsum([0, *steps, steps[-1]]) - 0.5)
+            return edges[: np.searchsorted(edges, known.max()) + 1]
+    return edges
+
+
 def _set_scale(ax: Axes, side: str, values: Array) -> None:
     """Give the x or y axis the column's scale."""
     if (even := _even_below(values)) is not None:
@@ -120,10 +136,8 @@ def cuts(
         width = room(ax) * step // len(described.categories) - 1
         names = [fitted_name(category, width, 2) for category in described.categories[::step]]
         ax.set_xticks(np.arange(len(names)) * step, names)
-    elif (known := values[np.isfinite(values)]).size and np.ptp(known) < 50 and not (known % 1).any():
-        edges = np.arange(known.min(), known.max() + 2) - 0.5
     else:
-        edges = _spread(values, int(np.clip(np.sqrt(len(values)), 12, 50)))
+        edges = _bin_edges(values)
     class_histograms(ax, values, edges, table.classes, table.labels, table.rare)
     _set_scale(ax, "x", values[: None if np.ptp(np.diff(edges)) > 1e-6 * np.ptp(edges) else 0])
     ax.set(xlim=(edges[0], edges[-1]), ylim=(0, ax.get_ylim()[1] / 0.74))
@@ -214,6 +228,8 @@ def decision_regions(
             in_layout=False,
             **style,
         )
+    ax.use_sticky_edges = False
+    ax.margins(0.02)
     legend(ax, patterns.classes.tolist(), colours)
     ax.set(xlabel=fitted_name(names[0], room(ax), 2), ylabel=fitted_name(names[1], 26, 2))
     if len(schema.used) > 2:

@@ -9,11 +9,10 @@ __all__ = ['imbalance', 'pattern', 'measures', 'discretisation', 'emerging', 'vo
 
 # %% ../../nbs/internals/widgets/widgets.ipynb #2abe3690
 from .cards import distillation, points, scorecard
-from .cuts import discretisation
 from .estimates import folds, ranks
 from .goals import rules, threshold
 from .panel import Panel
-from .patterns import emerging, pattern
+from .patterns import discretisation, emerging, pattern
 from .rarity import imbalance, measures
 from .selections import mixing, selection
 from .stages import generate, prune_boost, tuning

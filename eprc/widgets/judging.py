@@ -17,14 +17,7 @@ from .. import plots
 from ..core import Array
 from ..models.base import PatternModel
 from ..patterns import PatternSet, scores
-from eprc.plots.look import (
-    GREY,
-    axes,
-    class_colours,
-    fitted_name,
-    legend,
-    share_text,
-)
+from ..plots.look import GREY, axes, class_colours, fitted_name, legend, share_text
 from ..table import Table
 from ..table.folds import hold_out
 from ..table.leaks import accuracy_alone
@@ -32,10 +25,16 @@ from ..table.leaks import accuracy_alone
 Model = TypeVar("Model", bound=PatternModel)
 
 # %% auto #0
-__all__ = ['Model', 'hold_back', 'first_rows', 'as_data', 'fit_and_hold_back', 'against_rest', 'plane_columns', 'recalls',
-           'judge', 'draw_curves', 'draw_classes']
+__all__ = ['Model', 'MOST_ROWS', 'FEWEST_OF_A_CLASS', 'Rows', 'hold_back', 'first_rows', 'sampled', 'split', 'as_data',
+           'fit_and_hold_back', 'against_rest', 'plane_columns', 'figures_of', 'judge', 'draw_curves', 'draw_classes']
 
 # %% ../../nbs/internals/widgets/judging.ipynb #e23c2a4a
+MOST_ROWS = 6_000  # 150 trees on two thirds of these are grown and judged in a few seconds
+FEWEST_OF_A_CLASS = 150  # a smaller sample would judge the class on fewer than 50 rows
+
+Rows = tuple[Any, Any]
+
+
 def hold_back(table: Table) -> tuple[Table, Table]:
     """Two thirds of the rows to learn from, and one third to judge on."""
     training, held = map(table.take, hold_out(table, 1 / 3, 0))
@@ -52,6 +51,23 @@ def first_rows(table: Table, sizes: Iterable[int]) -> Table:
     order = np.random.default_rng(0).permutation(len(table))
     kept = [order[table.labels[order] == label][: max(1, size)] for label, size in enumerate(sizes)]
     return table.take(np.concatenate(kept))
+
+
+def sampled(table: Table) -> Table:
+    """A large table thinned to about `MOST_ROWS`, each class by the same share."""
+    share = max(MOST_ROWS / len(table), FEWEST_OF_A_CLASS / max(1, table.counts[table.rare]))
+    return table if share >= 1 else first_rows(table, np.rint(share * table.counts).astype(int))
+
+
+def split(X: Any, y: Any, test: Rows | None, pos_label: Any) -> tuple[Table, Table]:
+    """The rows to learn from and those to judge on: the test rows if there are any, or else a third of a sample."""
+    table = Table.from_data(X, y, pos_label=pos_label)
+    if test is None:
+        return hold_back(sampled(table))
+    held = PatternSet.from_patterns([], table).labelled(*test)
+    if not held.counts.all():
+        raise ValueError(f"The test rows must hold every class: {table.classes.tolist()}.")
+    return sampled(table), held
 
 
 def as_data(table: Table) -> tuple[pd.DataFrame, Array]:
@@ -86,18 +102,27 @@ def plane_columns(table: Table, columns: Sequence[str] | None) -> list[str]:
     return names
 
 # %% ../../nbs/internals/widgets/judging.ipynb #b13e615c
-def recalls(patterns: PatternSet, held: Table) -> Array:
-    """The share of each class's rows that the patterns predict rightly."""
-    right = scores.predict(patterns, held) == held.classes[held.labels]
-    return np.bincount(held.labels, right) / held.counts
+def figures_of(patterns: PatternSet, held: Table) -> dict[str, Any]:
+    """How well some patterns predict the rows held back."""
+    predicted = scores.predict(patterns, held)
+    recalls = np.bincount(held.labels, predicted == held.classes[held.labels]) / held.counts
+    flagged = held.labels[predicted == held.classes[held.rare]]
+    return {
+        "predicted": predicted,
+        "found": int((flagged == held.rare).sum()),
+        "false_alarms": int((flagged != held.rare).sum()),
+        "recall": recalls[held.rare],
+        "balanced_accuracy": recalls.mean(),
+    }
 
 
 def judge(ax: Axes, patterns: PatternSet, held: Table) -> dict[str, Any]:
     """Draw the confusion matrix on the rows held back, and give the figures."""
-    own, rare = recalls(patterns, held), held.classes.tolist()[held.rare]
-    plots.confusion_matrix(held.classes[held.labels], scores.predict(patterns, held), pos_label=rare, ax=ax)
-    ax.set_title(f"Rows held back:\nbalanced accuracy {own.mean():.3f}", size="medium")
-    return {"patterns": patterns, "recall": own[held.rare], "balanced_accuracy": own.mean()}
+    found, rare = figures_of(patterns, held), held.classes.tolist()[held.rare]
+    plots.confusion_matrix(held.classes[held.labels], found["predicted"], pos_label=rare, ax=ax)
+    title = f"{len(held):,} rows held back:\nbalanced accuracy {found['balanced_accuracy']:.3f}"
+    ax.set_title(title, size="medium")
+    return found | {"patterns": patterns}
 
 
 def draw_curves(

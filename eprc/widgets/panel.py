@@ -54,22 +54,26 @@ def tick(value: bool) -> ipywidgets.Checkbox:
     return ipywidgets.Checkbox(value, indent=False, layout={"width": "auto"})
 
 
-def menu(options: Iterable[Any], value: Any = None, width: str = "20em") -> ipywidgets.Dropdown:
+def menu(options: Iterable[Any], value: Any = None, width: str = "max-content") -> ipywidgets.Dropdown:
     """A menu of values, or of (text, value) pairs. By default the first is chosen."""
     chosen = {} if value is None else {"value": value}
     return ipywidgets.Dropdown(options=list(options), layout={"width": width, "max_width": "98%"}, **chosen)
 
 
+def _options(control: Any) -> list[tuple[Any, Any]]:
+    """The text and the value of each of a control's options, if it has any."""
+    return [own if isinstance(own, tuple) else (own, own) for own in getattr(control, "options", ())]
+
+
 def _setting(control: Any) -> str:
     """A control's name and value, unbreakably."""
-    value = control.options[control.index] if hasattr(control, "options") else control.value
-    return f"{control.description} = {value[0] if isinstance(value, tuple) else value}".replace(" ", "\xa0")
+    text = control.label if _options(control) else control.value
+    return f"{control.description} = {text}".replace(" ", "\xa0")
 
 
 def choose(control: Any, value: Any) -> None:
     """Move a control, or say what it can be moved to."""
-    if hasattr(control, "options"):
-        pairs = [option if isinstance(option, tuple) else (option, option) for option in control.options]
+    if pairs := _options(control):
         found = [at for side in (1, 0) for at, pair in enumerate(pairs) if pair[side] == value]
         if not found:
             choices = ", ".join(repr(text if isinstance(value, str) else own) for text, own in pairs[:40])
@@ -119,28 +123,44 @@ class Panel(ipywidgets.VBox):
     ) -> None:
         self.draw, self.size, self.controls, self._paused = draw, size, controls, False
         self.image, self.problem = ipywidgets.Image(layout={"max_width": "100%"}), ipywidgets.HTML()
+        self.status = ipywidgets.Label(layout={"min_width": "6em"})
         self._redraw()
         for name, control in controls.items():
             control.description, control.style.description_width = name.replace("_", " "), "initial"
             control.layout.margin = "2px 16px 2px 2px"
             control.observe(self._redraw, "value")
-        super().__init__([row_of(*controls.values()), self.problem, ipywidgets.Box([self.image])])
+        super().__init__(
+            [row_of(*controls.values(), self.status), self.problem, ipywidgets.Box([self.image])]
+        )
 
     def _redraw(self, _: Any = None) -> None:
         if self._paused:
             return
         values = {name: control.value for name, control in self.controls.items()}
+        self.status.value = "Working…"
         try:
             self.figure, self.shown = picture(lambda f: self.draw(f, **values), self.size, self.image)
         except Exception as error:
             self.problem.value, self.image.layout.display = f"<b>{escape(str(error))}</b>", "none"
             raise
+        finally:
+            self.status.value = ""
         self.problem.value, self.image.layout.display = "", None
+
+    def _check_names(self, names: Iterable[str]) -> None:
+        if unknown := {*names} - self.controls.keys():
+            raise ValueError(f"There is no control {min(unknown)!r}. Choose from {list(self.controls)}.")
+
+    def shown_at(self, **values: Any) -> dict[str, Any]:
+        """What `shown` would be after `set(**values)`. The controls and the picture stay as they are."""
+        self._check_names(values)
+        now = {name: control.value for name, control in self.controls.items()}
+        asked = {name: dict(_options(self.controls[name])).get(own, own) for name, own in values.items()}
+        return self.draw(Figure(self.size), **now | asked)
 
     def set(self, **values: Any) -> Panel:
         """Move some controls from Python, and redraw once. A menu takes a value or the text that it shows."""
-        if unknown := values.keys() - self.controls.keys():
-            raise ValueError(f"There is no control {min(unknown)!r}. Choose from {list(self.controls)}.")
+        self._check_names(values)
         try:
             with self.paused():
                 for name in filter(values.__contains__, self.controls):

@@ -18,21 +18,10 @@ from ..core import Array
 from ..evaluation.metrics import rare_class_metrics
 from ..mine.forest import ForestMiner
 from ..patterns import scores
-from eprc.plots.look import (
-    GREEN,
-    OTHER,
-    PINK,
-    RARE,
-    class_name,
-)
+from ..plots.look import GREEN, OTHER, PINK, RARE, class_name
 from ..table import Table
 from ..vote import PBC4cipVote
-from eprc.widgets.judging import (
-    against_rest,
-    draw_curves,
-    first_rows,
-    hold_back,
-)
+from .judging import against_rest, draw_curves, first_rows, hold_back
 from .panel import Panel, menu, slider
 
 # %% auto #0

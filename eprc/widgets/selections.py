@@ -18,25 +18,11 @@ from ..mine.emerging import EmergingMiner
 from ..mine.forest import ForestMiner
 from ..models.classifier import PatternClassifier
 from ..patterns import Miner, PatternSet, Step
-from eprc.plots.look import (
-    GREY,
-    RARE,
-    axes,
-    legend,
-    list_beside,
-    list_down,
-)
+from ..plots.look import GREY, OTHER, RARE, axes, list_beside, list_down
 from ..refine import stages
 from ..refine.selection import BestK, BestPattern, ByClass, Closed, Covering, Maximal
-from ..table import Table
 from ..vote import CAEPVote, PBC4cipVote, SupportVote, class_weights
-from eprc.widgets.judging import (
-    as_data,
-    draw_classes,
-    hold_back,
-    judge,
-    recalls,
-)
+from .judging import Rows, as_data, draw_classes, draw_curves, figures_of, judge, split
 from .panel import Panel, menu, slider
 
 # %% auto #0
@@ -53,19 +39,24 @@ WITHOUT: dict[str, Step] = {
 }
 
 # %% ../../nbs/internals/widgets/selections.ipynb #dbc7658e
-def selection(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = None) -> Panel:
+def selection(
+    X: Any, y: Any, *, test: Rows | None = None, miner: Miner | None = None, pos_label: Any = None
+) -> Panel:
     """Change the selection and its share k, and see what each class keeps and how PBC4cip then does.
 
     Parameters
     ----------
     X, y
-        Rows and labels, as for `fit`. A third of them is held back.
+        Rows and labels, as for `fit`. Of a large table, a sample of 6,000 rows is used, or more if it takes
+        more to hold 150 rare ones.
+    test : (X, y), optional
+        The rows to judge on. By default, a third is held back.
     miner : callable, optional
         Where the patterns come from; by default `ForestMiner(random_state=0)`.
     pos_label : label, optional
         The rare class. By default, the least frequent label.
     """
-    training, held = hold_back(Table.from_data(X, y, pos_label=pos_label))
+    training, held = split(X, y, test, pos_label)
     mined = (miner or ForestMiner(random_state=0))(training)
 
     @cache
@@ -77,7 +68,7 @@ def selection(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = No
     @cache
     def curves_of(weights_from: str) -> pd.DataFrame:
         accuracies = {
-            name: [recalls(select(step(k), weights_from), held).mean() for k in SHARES]
+            name: [figures_of(select(step(k), weights_from), held)["balanced_accuracy"] for k in SHARES]
             for name, step in WITH_SHARE.items()
         }
         return pd.DataFrame(accuracies, list(SHARES))
@@ -90,24 +81,19 @@ def selection(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = No
         some, every = (np.bincount(own.labels, minlength=len(held.classes)) for own in (patterns, mined))
         texts = [f"{part:,} of\n{whole:,}" for part, whole in zip(some, every, strict=True)]
         draw_classes(left, mined, some, every, texts, "Patterns kept")
-        for name, style in zip(curves, (".-", ".--"), strict=True):
-            axes(middle).plot(
-                curves[name].to_numpy(), style, color="black" if name == method else GREY, label=name
-            )
-        if method in WITH_SHARE:
-            middle.plot(SHARES.index(k), shown["balanced_accuracy"], "o", color=RARE, markersize=9)
-        else:
-            middle.axhline(shown["balanced_accuracy"], color=RARE, label=f"{method} (has no k)")
-        middle.set_xticks(range(len(SHARES)), [f"{100 * share:g}" for share in SHARES])
-        middle.set(xlabel="k, in per cent", ylabel="balanced accuracy")
-        legend(middle)
+        if method in WITHOUT:
+            curves = curves.assign(**{method: shown["balanced_accuracy"]})
+        colours = {"By class": OTHER, "Best k": GREY, method: RARE}
+        draw_curves(middle, curves, colours, k, "k, in per cent", lambda share: f"{100 * share:g}")
+        middle.set(ylabel="balanced accuracy")
+        middle.autoscale(axis="y")
         return shown | {"curves": curves}
 
     return Panel(
         draw,
         method=menu([*WITH_SHARE, *WITHOUT]),
         k=slider(SHARES, 0.1, "{:.0%}"),
-        weights_from=menu(["mined", "selected"], width="15em"),
+        weights_from=menu(["mined", "selected"]),
     )
 
 # %% ../../nbs/internals/widgets/selections.ipynb #c2f269bf
@@ -122,22 +108,18 @@ STEPS: dict[str, list[Step]] = {
     "BestK()": [BestK()],
     **{f"{type(step).__name__}()": [step] for step in WITHOUT.values()},
 }
-VOTES: dict[str, Step] = {
-    "PBC4cipVote()": PBC4cipVote(),
-    "SupportVote()": SupportVote(),
-    "CAEPVote()": CAEPVote(),
-}
+VOTES: dict[str, Step] = {f"{vote.__name__}()": vote() for vote in (PBC4cipVote, SupportVote, CAEPVote)}
 
 
-def mixing(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
+def mixing(X: Any, y: Any, *, test: Rows | None = None, pos_label: Any = None) -> Panel:
     """Choose a miner, a step and a vote, and compare the mix with those tried before it.
 
     Parameters
     ----------
-    X, y, pos_label
+    X, y, test, pos_label
         As for `selection`.
     """
-    training, held = hold_back(Table.from_data(X, y, pos_label=pos_label))
+    training, held = split(X, y, test, pos_label)
     tried: dict[tuple[str, str, str], tuple[PatternClassifier, float]] = {}
 
     def try_mix(miner: str, step: str, vote: str) -> PatternClassifier:
@@ -146,7 +128,7 @@ def mixing(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
             model = PatternClassifier(MINERS[miner], STEPS[step], VOTES[vote], pos_label=rare)
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 model.fit(*as_data(training))
-            tried[miner, step, vote] = model, recalls(model.patterns_, held).mean()
+            tried[miner, step, vote] = model, figures_of(model.patterns_, held)["balanced_accuracy"]
         tried[miner, step, vote] = tried.pop((miner, step, vote))
         return tried[miner, step, vote][0]
 
@@ -159,14 +141,9 @@ def mixing(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
         left.bar_label(bars, fmt="{:.3f}", padding=2, size="small")
         left.set(xlim=(0, 1.25), xticks=[0, 0.5, 1], ylim=(8 * 1.7, 0), xlabel="balanced accuracy")
         list_beside(left, heights, [f"{len(own.patterns_):,}" for _, (own, _) in recent], "patterns")
-        figure.suptitle(
-            f"PatternClassifier({miner}, [{step * (step != 'none')}], {vote})",
-            size="medium",
-            family="monospace",
-        )
+        call = f"PatternClassifier({miner}, [{step * (step != 'none')}], {vote})"
+        figure.suptitle(call, size="medium", family="monospace")
         return judge(right, model.patterns_, held) | {"model": model}
 
     try_mix("EmergingMiner()", "none", "SupportVote()")
-    return Panel(
-        draw, (9, 3.8), miner=menu(MINERS), step=menu(STEPS, width="14em"), vote=menu(VOTES, width="14em")
-    )
+    return Panel(draw, (9, 3.8), miner=menu(MINERS), step=menu(STEPS), vote=menu(VOTES))

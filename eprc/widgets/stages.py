@@ -32,7 +32,7 @@ from eprc.plots.look import (
 from ..plots.settings import boost_text
 from ..refine import stages
 from ..table import Table
-from .judging import hold_back, judge
+from .judging import Rows, judge, split
 from .panel import Panel, menu, slider
 from .patterns import draw_supports
 
@@ -57,12 +57,10 @@ def generate(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = Non
 
     Parameters
     ----------
-    X, y
-        Rows and labels, as for `fit`.
+    X, y, pos_label
+        Rows, labels and the rare class, as for a model.
     miner : callable, optional
         Where the patterns come from; by default `EmergingMiner()`. The menu lists the 300 with most support.
-    pos_label : label, optional
-        The rare class. By default, the least frequent label.
     """
     table = Table.from_data(X, y, pos_label=pos_label)
     mined, rare = (miner or EmergingMiner())(table), table.classes[table.rare]
@@ -93,19 +91,19 @@ def generate(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = Non
     return Panel(draw, pattern=menu(options, telling[1], "46em"))
 
 # %% ../../nbs/internals/widgets/stages.ipynb #81ac5344
-def prune_boost(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = None) -> Panel:
+def prune_boost(
+    X: Any, y: Any, *, test: Rows | None = None, miner: Miner | None = None, pos_label: Any = None
+) -> Panel:
     """Move EPRC's two thresholds and its boost, and watch the patterns and the confusion matrix.
 
     Parameters
     ----------
-    X, y
-        Rows and labels, as for `fit`. A third of them is held back.
+    X, y, test, pos_label
+        As for `selection`.
     miner : callable, optional
         Where the patterns come from; by default `EmergingMiner()`. Stage 1 runs after it.
-    pos_label : label, optional
-        The rare class. By default, the least frequent label.
     """
-    training, held = hold_back(Table.from_data(X, y, pos_label=pos_label))
+    training, held = split(X, y, test, pos_label)
     mined = stages.generate((miner or EmergingMiner())(training), training)
     growth, colours = stages.mean_item_growth(mined, training), class_colours(len(held.classes), held.rare)
 
@@ -135,9 +133,9 @@ def prune_boost(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = 
     for name, own in (("rare_threshold", growth[mined.is_rare]), ("major_threshold", growth[~mined.is_rare])):
         steps = np.quantile(own, np.arange(0.1, 1.01, 0.1)) if len(own) else []
         options = sorted({0, *(float(f"{step:.3g}") for step in steps)})
-        controls[name] = slider(options, options[len(options) // 2])
+        controls[name] = slider(options, 0)
     return Panel(
-        draw, (9, 3.8), **controls, boost=slider([2.0**power for power in range(-8, 13)], 2, "{:.4g}")
+        draw, (9, 3.8), **controls, boost=slider([2.0**power for power in range(-8, 13)], 1, "{:.4g}")
     )
 
 # %% ../../nbs/internals/widgets/stages.ipynb #4539318e
@@ -170,7 +168,7 @@ def tuning(X: Any, y: Any, **settings: Any) -> Panel:
         )
         right.set(xlabel="boost", ylim=(0, 1.02))
         right.set_title(f"along rare threshold {rare_threshold:.3g}", size="medium")
-        legend(right)
+        figure.legend(loc="outside lower right", ncols=4, fontsize="small", frameon=False)
         return {"model": model, "along": along}
 
     return Panel(

@@ -17,11 +17,7 @@ from .. import plots
 from ..mine.trees import ABOVE, AT_MOST, BIN, COLUMN, PARENT, PRESENT, TEST, grow_trees
 from ..patterns import PatternSet
 from ..patterns.conditions import Missing, Pattern, Range
-from eprc.plots.look import (
-    class_name,
-    list_height,
-    wrapped,
-)
+from ..plots.look import class_name, list_height, wrapped
 from ..table import Table
 from ..table.bins import Bins, bin_table
 from .judging import plane_columns
@@ -66,16 +62,12 @@ def _outline(ax: Axes, leaves: PatternSet, columns: Sequence[str]) -> None:
 
 
 def _rare_paths(leaves: PatternSet) -> str:
-    """The rare class's leaves that match most of it."""
+    """The rare class's leaves with their rows, from the one that matches most of it."""
     rare = leaves[leaves.is_rare]
-    best = rare[np.argsort(-rare.support, kind="stable")[:3]]
-    paths = [
-        wrapped(f"{counts[best.rare]:,} of {counts.sum():,}: {pattern}", 52)
-        for pattern, counts in zip(best, best.counts, strict=True)
-    ]
-    more = [f"and {len(rare) - len(best)} more"] * (len(rare) > len(best))
+    rare = rare[np.argsort(-rare.support, kind="stable")]
     return "\n".join(
-        [f"Paths for {class_name(leaves.classes[leaves.rare])}, and its rows in each:", *paths, *more]
+        wrapped(f"{counts[rare.rare]:,} of {counts.sum():,}: {pattern}", 52)
+        for pattern, counts in zip(rare, rare.counts, strict=True)
     )
 
 # %% ../../nbs/internals/widgets/trees.ipynb #fdf6b36d
@@ -84,12 +76,10 @@ def tree(X: Any, y: Any, *, columns: Sequence[str] | None = None, pos_label: Any
 
     Parameters
     ----------
-    X, y
-        Rows and labels, as for `fit`.
+    X, y, pos_label
+        Rows, labels and the rare class, as for a model.
     columns : two names, optional
         The numeric columns to grow on. By default, the two that tell most alone.
-    pos_label : label, optional
-        The rare class. By default, the least frequent label.
     """
     whole = Table.from_data(X, y, pos_label=pos_label)
     names = plane_columns(whole, columns)
@@ -102,17 +92,20 @@ def tree(X: Any, y: Any, *, columns: Sequence[str] | None = None, pos_label: Any
     def draw(figure: Figure, splits: int) -> dict[str, Any]:
         shown = {name: stages[:splits][-1] for name, stages in trees.items()}
         texts = list(map(_rare_paths, shown.values()))
-        figure.set_figheight(3.8 + (height := max(list_height([text], 1) for text in texts)))
+        figure.set_figheight(4 + (height := max(list_height([text], 1) for text in texts)))
         grid = figure.subplots(2, 2, height_ratios=[2.8, height])
         for (above, below), (name, leaves), text in zip(grid.T, shown.items(), texts, strict=True):
             plots.decision_regions(leaves, table, y, columns=names, ax=above)
-            above.set_title(f"{name}: {len(leaves)} leaves", size="medium")
+            flagged, rare = leaves.counts[leaves.is_rare], class_name(table.classes[table.rare])
+            found = flagged[:, table.rare].sum()
+            apart = (
+                f"{found:,} of {table.counts[table.rare]:,} in {rare}, with {flagged.sum() - found:,} others"
+            )
+            above.set_title(f"{name} sets apart\n{apart}", size="medium")
             _outline(above, leaves, names)
             below.text(0, 1, text, va="top", size="small", linespacing=1.3, in_layout=False)
             below.set_axis_off()
         return shown
 
     most = max(map(len, trees.values()))
-    differ = [set(one) != set(other) for one, other in zip(*trees.values(), strict=False)]
-    start = min(most, max(4, int(np.argmax(differ)) + 1))
-    return Panel(draw, splits=slider(range(1, most + 1), start))
+    return Panel(draw, splits=slider(range(1, most + 1), min(5, most)))

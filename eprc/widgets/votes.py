@@ -5,7 +5,6 @@
 # %% ../../nbs/internals/widgets/votes.ipynb #33e06951
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import ipywidgets
@@ -18,7 +17,7 @@ from ..mine.emerging import EmergingMiner
 from ..mine.forest import ForestMiner
 from ..patterns import Miner, PatternSet, Step, scores
 from eprc.plots.look import (
-    GREEN,
+    GREY,
     RARE,
     axes,
     class_colours,
@@ -31,13 +30,7 @@ from eprc.plots.look import (
 from ..quality import ratio
 from ..table import Table
 from ..vote import CAEPVote, PBC4cipVote, SupportVote
-from eprc.widgets.judging import (
-    draw_classes,
-    draw_curves,
-    hold_back,
-    judge,
-    recalls,
-)
+from .judging import Rows, draw_classes, draw_curves, figures_of, judge, split
 from .panel import Panel, slider, tick
 
 # %% auto #0
@@ -68,12 +61,10 @@ def voting(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = None)
 
     Parameters
     ----------
-    X, y
-        Rows and labels, as for `fit`.
+    X, y, pos_label
+        Rows, labels and the rare class, as for a model.
     miner : callable, optional
         Where the patterns come from; by default `EmergingMiner()`.
-    pos_label : label, optional
-        The rare class. By default, the least frequent label.
     """
     table = Table.from_data(X, y, pos_label=pos_label)
     mined = (miner or EmergingMiner())(table)
@@ -120,37 +111,36 @@ def voting(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = None)
 TREES = (1, 2, 5, 10, 20, 50, 150)
 
 
-def pbc4cip(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
+def pbc4cip(X: Any, y: Any, *, test: Rows | None = None, pos_label: Any = None) -> Panel:
     """Grow more trees, and switch PBC4cip's weighting of the classes on and off.
 
     Parameters
     ----------
-    X, y, pos_label
-        As for `voting`. A third of the rows is held back.
+    X, y, test, pos_label
+        As for `selection`.
     """
-    training, held = hold_back(Table.from_data(X, y, pos_label=pos_label))
+    training, held = split(X, y, test, pos_label)
     forests = {trees: ForestMiner(trees, random_state=0)(training) for trees in TREES}
-    votes = {True: VOTES["PBC4cip"], False: VOTES["CEP"]}
-
-    @cache
-    def curves(class_weights: bool) -> pd.DataFrame:
-        found = np.array([recalls(votes[class_weights](mined, training), held) for mined in forests.values()])
-        return pd.DataFrame(
-            {"recall": found[:, held.rare], "balanced_accuracy": found.mean(axis=1)}, list(TREES)
-        )
+    votes = {"recall with weights": PBC4cipVote(), "without": SupportVote()}
+    curves = pd.DataFrame(
+        {
+            name: {
+                trees: figures_of(vote(mined, training), held)["recall"] for trees, mined in forests.items()
+            }
+            for name, vote in votes.items()
+        }
+    )
 
     def draw(figure: Figure, trees: int, class_weights: bool) -> dict[str, Any]:
         left, middle, right = figure.subplots(1, 3, width_ratios=[2, 3.4, 2.6])
-        patterns = votes[class_weights](forests[trees], training)
+        patterns = VOTES["PBC4cip" if class_weights else "CEP"](forests[trees], training)
         weight, sizes = (
             np.bincount(patterns.labels, own, len(held.classes)) for own in (patterns.weights, None)
         )
         shares = ratio(weight, weight.sum())
         texts = [f"{share:.0%}\n{size:,}\npatterns" for share, size in zip(shares, sizes, strict=True)]
         draw_classes(left, patterns, shares, shares, texts, "Share of all the weight")
-        draw_curves(
-            middle, curves(class_weights), {"recall": RARE, "balanced_accuracy": GREEN}, trees, "trees", str
-        )
-        return judge(right, patterns, held) | {"curves": curves(class_weights)}
+        draw_curves(middle, curves, dict(zip(votes, (RARE, GREY), strict=True)), trees, "trees", str)
+        return judge(right, patterns, held) | {"curves": curves}
 
     return Panel(draw, trees=slider(TREES, 50), class_weights=tick(True))
