@@ -5,7 +5,7 @@
 # %% ../nbs/internals/quality.ipynb #dc858161
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from .core import Array
 from .table.columns import suggestion
 
 # %% auto #0
-__all__ = ['Measure', 'MEASURES', 'ratio', 'get_measure']
+__all__ = ['Measure', 'Measures', 'MEASURES', 'ratio', 'get_measure', 'named_measures']
 
 # %% ../nbs/internals/quality.ipynb #2ba43c17
 Measure = Callable[[Array, Array, Array, Array], Array]
+Measures = str | Measure | Iterable[str | Measure] | Mapping[str, str | Measure]
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -54,3 +55,14 @@ def get_measure(measure: str | Measure) -> Measure:
         hint = suggestion(str(measure), MEASURES) or f" Choose from {', '.join(MEASURES)}."
         raise ValueError(f"There is no measure {measure!r}.{hint}")
     return MEASURES[measure]
+
+
+def named_measures(measures: Measures) -> dict[str, Measure]:
+    """One measure, a list or a dict of them, by the names of their columns. A function goes by its own name."""
+    if isinstance(measures, Mapping):
+        return {name: get_measure(measure) for name, measure in measures.items()}
+    named: dict[str, Measure] = {}
+    for measure in [measures] if isinstance(measures, str) or callable(measures) else measures:
+        name = measure if isinstance(measure, str) else getattr(measure, "__name__", "measure").strip("<>")
+        named[f"{name}_{len(named) + 1}" if name in named else name] = get_measure(measure)
+    return named

@@ -1,7 +1,12 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from oracles import matches, random_table
+from sklearn.base import clone
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -9,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eprc
+from eprc.monitoring.profile import take_profile
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:No pattern was found",
@@ -151,3 +157,47 @@ def test_with_groups_a_pattern_needs_three_entities(miner, n_classes):
     expected = {pattern for pattern, label, cover in entries if len(set(units[cover & (y == label)])) >= 3}
     assert 0 < len(expected) < len(everything)
     assert set(eprc.PatternClassifier(miner).fit(X, y, groups=groups).patterns_) == expected
+
+
+@pytest.mark.parametrize(
+    "model", [*MODELS, eprc.PatternScorecard(), eprc.PatternRules()], ids=lambda model: type(model).__name__
+)
+def test_patterns_are_named_features_in_a_pipeline(model):
+    X, y = random_table(0, 150)
+    X.index += 1000
+    pipeline = make_pipeline(clone(model), LogisticRegression()).set_output(transform="pandas").fit(X, y)
+    features, patterns = pipeline[:-1].transform(X), pipeline[0].patterns_
+    assert features.columns.tolist() == list(map(str, patterns)) == pipeline[-1].feature_names_in_.tolist()
+    assert (
+        len(patterns) and features.index.equals(X.index) and (features == matches(patterns, X)).all(axis=None)
+    )
+
+
+def test_features_take_the_names_that_a_pipeline_passes_on_and_never_repeat():
+    X, y = eprc.example.machines()
+    twice = eprc.PatternClassifier(steps=[lambda patterns, table: patterns + patterns])
+    names = make_pipeline(SimpleImputer(), twice).fit(X, y).get_feature_names_out()
+    expected = list(map(str, eprc.PatternClassifier().fit(X, y).patterns_))
+    assert len(set(names)) == 2 * len(expected) and set(expected) < set(names)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_the_profile_is_that_of_the_rows_as_they_were_and_a_pickle_holds_none_of_them():
+    X, y = eprc.example.machines()
+    X = np.column_stack([X, np.full(len(X), 1234.56789)])
+    model = eprc.CEPClassifier().fit(X, y)
+    expected, cell = take_profile(model.patterns_, eprc.Table.from_data(X, y)), X[0, 2].tobytes()
+    X[:] = 0
+    pickled = pickle.dumps(model)
+    assert pickled.count(cell) == 0 and pickle.loads(pickled).profile_ == model.profile_ == expected
+
+
+def test_functions_are_measures_in_a_frame():
+    def misses(a, b, c, d):
+        return c
+
+    patterns = eprc.CEPClassifier().fit(*eprc.example.payments()).patterns_
+    frame = patterns.to_frame([misses, lambda a, b, c, d: a, lambda a, b, c, d: b, "lift"])
+    assert frame.columns[-4:].tolist() == ["misses", "lambda", "lambda_3", "lift"]
+    assert (frame.misses + frame["lambda"] == np.where(patterns.is_rare, 6, 18)).all()
+    assert patterns.to_frame({"c": misses}).c.tolist() == patterns.to_frame(misses).misses.tolist()

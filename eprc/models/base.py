@@ -7,24 +7,24 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from ..core import Array
 from ..core.partitions import by_partition
 from ..io.notation import Reading
 from ..monitoring import drift
 from ..monitoring.findings import Monitoring
-from ..monitoring.profile import Profile, take_profile
-from ..patterns import PatternSet, scores
-from ..patterns.conditions import Pattern
+from ..monitoring.profile import Profile, defer_profile, take_profile
+from ..patterns import PatternSet, pattern_texts, scores
+from ..patterns.conditions import OneOf, Pattern
 from ..refine.editing import edit_patterns, listed, moved, table_like
 from ..table import Rows, Table
 from ..table.cautions import column_cautions
@@ -68,6 +68,18 @@ def _describe_columns(patterns: PatternSet, alone: Array, n_categories: Array) -
     return frame.assign(patterns=pd.Series(names).value_counts().reindex(frame.index, fill_value=0))
 
 
+def _feature_names(patterns: PatternSet, names: dict[str, str]) -> Array:
+    """The patterns' texts with their columns renamed. A pattern that is held again gets its number added."""
+    conditions = tuple(
+        replace(c, column=names[c.column]) if isinstance(c, OneOf) else c._replace(column=names[c.column])
+        for c in patterns.conditions
+    )
+    texts = enumerate(
+        zip(pattern_texts(replace(patterns, conditions=conditions)), patterns.firsts(), strict=True)
+    )
+    return np.array([text if first else f"{text} #{at}" for at, (text, first) in texts], object)
+
+
 def _weaknesses(patterns: PatternSet, remedy: str) -> list[str]:
     """Sentences on too few rare rows, and on a model that says nothing about the rare class."""
     rare, n_rare = patterns.classes.tolist()[patterns.rare], patterns.class_counts[patterns.rare]
@@ -82,7 +94,7 @@ def _weaknesses(patterns: PatternSet, remedy: str) -> list[str]:
     return sentences
 
 # %% ../../nbs/internals/models/base.ipynb #babe5beb
-class PatternModel(ClassifierMixin, BaseEstimator):
+class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     """What all of eprc's models have in common.
 
     Parameters
@@ -122,7 +134,6 @@ class PatternModel(ClassifierMixin, BaseEstimator):
     patterns_: PatternSet
     notes_: tuple[str, ...]
     roles_: dict[str, str]
-    profile_: Profile | None = None
     _remedy = "Relax the miner's limits or the steps."
 
     def _fit(self, table: Table) -> PatternSet:
@@ -175,7 +186,7 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         self.patterns_, self.classes_ = patterns, table.classes
         self.pos_label_ = table.classes.tolist()[table.rare]
         self.accuracy_alone_, self.notes_, self.roles_ = accuracy_alone(table), table.notes, table.roles
-        self.training_, self.profile_ = Training.of(table), take_profile(patterns, table)
+        self.training_, self.profile_ = Training.of(table), defer_profile(patterns, table)
         self.n_categories_ = np.array([len(column.categories) for column in patterns.schema.columns])
         self.n_features_in_ = len(table.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
@@ -236,6 +247,30 @@ class PatternModel(ClassifierMixin, BaseEstimator):
         """How far the rare class leads on each row. A row is flagged exactly when this is above zero."""
         rows = self._rows(X)
         return scores.rare_score(self.patterns_, rows)
+
+    def transform(self, X: Any) -> Array:
+        """The patterns as features: 1 where a row matches one and 0 elsewhere, in the order of `patterns_`."""
+        rows = self._rows(X)
+        return self.patterns_.matches(rows).astype(np.float32)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The patterns' texts, as names for `transform`'s columns. `input_features` names an array's columns."""
+        check_is_fitted(self, "patterns_")
+        names = dict(
+            zip(self.patterns_.schema.positions, _check_feature_names_in(self, input_features), strict=True)
+        )
+        return _feature_names(self.patterns_, names)
+
+    @property
+    def profile_(self) -> Profile | None:
+        """What `monitor` compares new rows with."""
+        profile = vars(self).get("profile_")
+        self.profile_ = profile = profile() if callable(profile) else profile
+        return profile
+
+    @profile_.setter
+    def profile_(self, profile: Profile | Callable[[], Profile] | None) -> None:
+        vars(self)["profile_"] = profile
 
     @property
     def columns_(self) -> pd.DataFrame:
@@ -395,10 +430,15 @@ class PatternModel(ClassifierMixin, BaseEstimator):
                 params[name] = replace(part, **{inner: params.pop(key)})
         return super().set_params(**params)
 
+    def __getstate__(self) -> dict[str, Any]:
+        profile = {"profile_": self.profile_} if "profile_" in vars(self) else {}  # and so no training row
+        return dict(super().__getstate__()) | profile
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "patterns_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags

@@ -5,6 +5,8 @@
 # %% ../../nbs/internals/monitoring/profile.ipynb #a450cb20
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from hashlib import blake2b
 from typing import Annotated, NamedTuple
 
@@ -19,8 +21,8 @@ from ..table.columns import Column
 from ..table.grid import round_cuts, roundest
 
 # %% auto #0
-__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'Shares', 'Histogram', 'Scores', 'Profile', 'scoring',
-           'raw_values', 'design_effect', 'take_profile']
+__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'MAX_KEPT_CELLS', 'Shares', 'Histogram', 'Scores', 'Profile',
+           'scoring', 'raw_values', 'design_effect', 'take_profile', 'defer_profile']
 
 # %% ../../nbs/internals/monitoring/profile.ipynb #0ce8f0c1
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -219,3 +221,13 @@ def take_profile(patterns: PatternSet, table: Table) -> Profile:
     columns = {name: _histogram(rows, name, views, units) for name in named}
     worth = [max(float(view.sum() ** 2 / (view @ view)), 1) for view in views]
     return Profile(worth, entity_rows, columns, scoring(patterns), scored, designs)
+
+# %% ../../nbs/internals/monitoring/profile.ipynb #55c1f7ca
+MAX_KEPT_CELLS = 1_000_000  # about 8 MB
+
+
+def defer_profile(patterns: PatternSet, table: Table) -> Profile | Callable[[], Profile]:
+    """The profile of a large table, or a function that will take that of a small one."""
+    if len(table) * len(table.schema.columns) > MAX_KEPT_CELLS:
+        return take_profile(patterns, table)
+    return partial(take_profile, patterns, table.take(np.arange(len(table))))

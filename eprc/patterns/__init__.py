@@ -21,7 +21,7 @@ from .conditions import Condition, Missing, OneOf, Pattern, Range
 from .cover import count_rows, pack, weigh_rows
 from .evidence import evaluate
 from .parsing import parse_pattern
-from ..quality import Measure, get_measure, ratio
+from ..quality import Measure, Measures, get_measure, named_measures, ratio
 from ..table import Schema, Table
 from ..table.columns import match_key, spelling
 
@@ -208,8 +208,11 @@ class PatternSet(PatternArrays):
         counts, mass = self.tally(table)
         return replace(self, counts=counts, mass=mass, class_counts=table.counts, class_mass=table.mass)
 
-    def to_frame(self, measures: Iterable[str] = ("growth_rate", "confidence", "jaccard")) -> pd.DataFrame:
-        """One row for each pattern: its text, label, length and weight, then training counts and measures."""
+    def to_frame(self, measures: Measures = ("growth_rate", "confidence", "jaccard")) -> pd.DataFrame:
+        """One row for each pattern: its text, label, length and weight, then training counts and measures.
+
+        A measure is a name in `eprc.quality` or a function of (a, b, c, d). A dict of them names their columns.
+        """
         return _frame(self, measures)
 
     def evaluate(self, X: Any, y: Any = None, **options: Any) -> pd.DataFrame:
@@ -269,7 +272,7 @@ def _join(first: PatternSet, second: PatternSet) -> PatternSet:
     )
 
 
-def _frame(patterns: PatternSet, measures: Iterable[str]) -> pd.DataFrame:
+def _frame(patterns: PatternSet, measures: Measures) -> pd.DataFrame:
     """The table behind `to_frame`."""
     columns: dict[str, Any] = {
         "pattern": pd.Series(pattern_texts(patterns), dtype=str),
@@ -280,9 +283,8 @@ def _frame(patterns: PatternSet, measures: Iterable[str]) -> pd.DataFrame:
     columns |= {f"rows_{label}": patterns.counts[:, i] for i, label in enumerate(patterns.classes)}
     if not np.array_equal(patterns.class_counts, patterns.class_mass):
         columns |= {f"weighted_{label}": patterns.mass[:, i] for i, label in enumerate(patterns.classes)}
-    return pd.DataFrame(
-        columns | {"support": patterns.support} | {name: patterns.quality(name) for name in measures}
-    )
+    qualities = {name: patterns.quality(measure) for name, measure in named_measures(measures).items()}
+    return pd.DataFrame(columns | {"support": patterns.support} | qualities)
 
 
 def _summary(patterns: PatternSet) -> str:
