@@ -1,11 +1,14 @@
-"""Bands, against the patterns that they are made from."""
+"""Bands and the printed card, against the patterns that they are made from."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from by_hand import printed_risks, totals_by_hand
+from scipy.special import expit, logit
 
+from eprc import PatternRules, PatternScorecard
 from eprc.patterns import PatternSet
 from eprc.patterns.bands import to_bands
 from eprc.patterns.scores import rare_score
@@ -95,3 +98,46 @@ def test_bands_are_named_as_a_reader_would_and_have_their_rows(lines, expected):
 def test_votes_that_are_not_whole_have_bands_too():
     (block,) = to_bands(card_of({"age > 3": 0.25, "age > 5": 0.5})).blocks
     assert [band.points for band in block.bands] == [0, 0.25, 0.75]
+
+
+RISK = 0.05 + 0.3 * (X.age > 5) + 0.2 * (X.town == "a") + 0.2 * X.debt.isna() + 0.2 * (X.grade > "C")
+Y = pd.Series((np.random.default_rng(2).random(400) < 0.7 * RISK).astype(int), name="default")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return PatternScorecard(3).fit(X, Y)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(20))
+def test_the_printed_card_applied_by_hand_is_the_prediction(seed, model):
+    edited = model.edit(
+        X, Y, add=[str(line) for line in random_card(seed) if line not in set(model.patterns_)]
+    )
+    totals, flag_at = totals_by_hand(edited.card(), STRANGE, "ABCDEF")
+    assert (totals - edited.card().offset == edited.rare_score(STRANGE)).all()
+    assert ((totals >= flag_at) == edited.predict(STRANGE)).all()
+
+
+def test_the_printed_risks_and_the_risk_table_are_on_the_printed_totals(model):
+    (totals, flag_at), risks = totals_by_hand(model.card(), X, "ABCDEF"), printed_risks(model.card())
+    line = np.polyfit(totals, logit(model.predict_proba(X)[:, 1]), 1)
+    assert flag_at in risks and 3 < len(risks) <= 20
+    assert list(risks.values()) == pytest.approx(100 * expit(np.polyval(line, list(risks))), abs=0.51)
+    table = model.risk_table(X, Y, max_bands=99)
+    assert table.set_index("band").rows.to_dict() == pd.Series(totals).astype(str).value_counts().to_dict()
+
+
+def test_a_long_list_of_categories_keeps_to_the_page():
+    towns = pd.DataFrame({"town": np.repeat([f"Town number {at}" for at in range(30)], 20)})
+    line = "town in {" + ", ".join(f'"Town number {at}"' for at in range(12)) + "}"
+    model = PatternScorecard(1, require=line).fit(towns, (towns.index < 240) & (towns.index % 2 == 0))
+    assert max(map(len, str(model.card()).splitlines())) <= 96
+    totals, flag_at = totals_by_hand(model.card(), towns)
+    assert ((totals >= flag_at) == (towns.index < 240)).all()
+
+
+def test_a_rule_says_where_a_blank_meets_it():
+    rules = PatternRules(2, require=["age <= 6 and debt > 2", "age > 7"]).fit(X, Y)
+    assert rules.card().table["also if blank"].fillna("").tolist() == ["age", ""]

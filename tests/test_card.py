@@ -6,16 +6,16 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from by_hand import totals_by_hand
 from scipy.optimize import minimize
 from scipy.special import log_expit
 from scipy.stats import binomtest
 from sklearn.model_selection import GroupKFold
 
-from eprc import PatternScorecard, load_model, parse_pattern
+from eprc import PatternScorecard, load_model
 from eprc.estimates.goals import percent, platt
 from eprc.estimates.ranking import ScoreCounts
 from eprc.example import machines
-from eprc.patterns.cover import plain_cover
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -49,14 +49,6 @@ def smooth():
     return PatternScorecard(6).fit(*machines(2000))
 
 
-def total_by_hand(model, rows):
-    """The points that a reader of the printed card adds up."""
-    rows, total = model.patterns_.schema.rows(rows), np.zeros(len(rows))
-    for points, text in re.findall(r"^ *([-+]\d+)  (.*?)  +\d+  +\d+ ", str(model.card()), re.MULTILINE):
-        total += int(points) * (text == "start" or plain_cover(parse_pattern(text, rows.schema), rows))
-    return total
-
-
 def test_platt_scaling_equals_a_direct_fit():
     counts = ScoreCounts(np.array([9, 4, 0, -7]), np.array([8.0, 5, 3, 0]), np.array([1.0, 20, 300, 900]))
     hits = counts.rare * 17 / 18 + counts.other / 1223
@@ -74,8 +66,9 @@ def test_a_small_share_is_not_shown_as_none_nor_a_large_one_as_all():
 
 
 def test_the_printed_card_gives_every_score(model, smooth):
-    assert (total_by_hand(model, X) == model.rare_score(X)).all()
-    assert (total_by_hand(smooth, machines()[0]) == smooth.rare_score(machines()[0])).all()
+    for own, rows in ((model, X), (smooth, machines()[0])):
+        totals, flag_at = totals_by_hand(own.card(), rows)
+        assert (totals - flag_at + 1 == own.rare_score(rows)).all()
 
 
 def test_lines_on_one_column_sit_together_with_their_own_figures():
@@ -292,14 +285,11 @@ def test_a_bedside_card_is_a_total_to_reach_and_stays_one():
     later = payments(4000, seed=4, risky_shop="new")
     edited = model.edit(X, y, drop=[0, 1], add="amount > 300")
     for card in (model, model.shorten(2), model.at(min_recall=0.9), edited, model.refresh(*later)):
-        text, lines = str(card.card()), card.patterns_
-        needed = int(re.search(r"(\d+) or more means 'fraud'", text)[1])
-        assert (
-            (total_by_hand(card, X) >= needed) == (card.predict(X) == "fraud")
-        ).all() and "start" not in text
+        (totals, needed), lines = totals_by_hand(card.card(), X), card.patterns_
+        assert ((totals >= needed) == (card.predict(X) == "fraud")).all()
         assert lines.is_rare.all() and lines.weights.max() <= 4 and lines.lengths.sum() <= 4
         assert (card.rare_score(X.assign(age=X.age + 7)) <= card.rare_score(X)).all()
-    totals = pd.Series(total_by_hand(model, X)).astype(int).astype(str).value_counts()
+    totals = pd.Series(totals_by_hand(model.card(), X)[0]).astype(int).astype(str).value_counts()
     assert model.risk_table(X, y, max_bands=99).set_index("band").rows.to_dict() == totals.to_dict()
 
 

@@ -129,7 +129,7 @@ def test_random_labels_mostly_give_an_empty_card_that_predicts_the_base_rate():
     with pytest.warns(UserWarning, match="No pattern was found.*teacher=True"):
         model = PatternScorecard().fit(X, empty[0])
     assert np.allclose(model.predict_proba(X)[:, 1], 0.05) and not model.predict(X).any()
-    assert "start" in str(model.card()) and len(model.curve_) == 1
+    assert "has no lines" in str(model.card()) and len(model.curve_) == 1
 
 
 @pytest.mark.parametrize("n_rare", [1, 2, 3])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from .options import in_options
@@ -27,21 +28,16 @@ def _paragraph(text: str, indent: str = "") -> str:
 
 
 def _pattern_table(found: Review) -> list[str]:
-    """The card, the rules or the best patterns, with the rare rows among those that each matches."""
+    """The card; or the rules or the best patterns, with the rare rows among those that each matches."""
     model, shown = found.model, found.shown
+    if hasattr(model, "risk_table"):
+        return [str(replace(model.card(), cautions=()))]
     columns: dict[str, list[Any]] = {}
-    order, texts = list(range(len(shown))), list(found.evidence["pattern"])
     if hasattr(model, "rules_"):
         columns[""] = ["existing" if old else "new" for old in model.rules_["existing"]]
-    elif hasattr(model, "card"):
-        card = model.card().shown()
-        order, texts = list(card.index), list(card["pattern"])
-        columns |= {name: list(card[name]) for name in ("points", "label") if name in card}
 
     def hits(counts: Array) -> list[str]:
-        return [
-            "" if str(at) == "" else f"{counts[at, shown.rare]:,} of {counts[at].sum():,}" for at in order
-        ]
+        return [f"{own[shown.rare]:,} of {own.sum():,}" for own in counts]
 
     columns["training"] = hits(shown.counts)
     columns[found.rows] = hits(found.evidence[[f"rows_{label}" for label in model.classes_]].to_numpy())
@@ -49,7 +45,7 @@ def _pattern_table(found: Review) -> list[str]:
     voting = f"{total:,} patterns vote, {rare:,} of them for {model.pos_label_!r}. Its best short ones:"
     above, below = (model.card().instruction, model.card().note) if hasattr(model, "card") else (voting, "")
     legend = f"Counts are the rare rows, of all the rows that a pattern matches. {below}"
-    table = text_table(columns | {"pattern": texts}, ["pattern", "label", ""])
+    table = text_table(columns | {"pattern": list(found.evidence["pattern"])}, ["pattern", ""])
     return [_paragraph(above), "", *table, "", _paragraph(legend, "  ")]
 
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,8 +18,8 @@ from ..core import Array
 from ..core.checks import check_number
 from ..core.seeds import draw_seeds
 from ..estimates.goals import Goal, percent
+from ..explain.card import Card, card_of_rules
 from .base import PatternModel
-from ..monitoring.printout import Printout
 from ..patterns import PatternSet, pattern_texts
 from ..patterns.bounds import against_monotone
 from ..patterns.conditions import Pattern
@@ -31,35 +31,7 @@ from ..table.folds import make_folds, splitter_folds
 from ..table.grid import check_monotone
 
 # %% auto #0
-__all__ = ['MAX_RULES', 'RuleCard', 'PatternRules']
-
-# %% ../../nbs/internals/models/rules.ipynb #28ac0f43
-@dataclass(frozen=True, eq=False, repr=False)
-class RuleCard(Printout):
-    """A rule list to read: as text when printed, and as a table in a notebook."""
-
-    rules: pd.DataFrame
-    instruction: str
-    note: str
-    cautions: list[str]
-    _width = 100
-
-    def to_frame(self) -> pd.DataFrame:
-        """The table of `PatternRules.rules_`."""
-        return self.rules
-
-    def _parts(self) -> list[list[str] | pd.DataFrame]:
-        titles = {
-            "rule": "rule",
-            "added_rows": "adds rows",
-            "precision": "precision",
-            "added_precision": "of those added",
-        }
-        titles |= {"added_recall": "adds recall", "added_value": "adds value"}
-        table = self.rules.filter(list(titles)).rename(columns=titles)
-        if self.rules.existing.any():
-            table.insert(0, "kind", np.where(self.rules.existing, "existing", "new"))
-        return [[self.instruction], table, [self.note, *(f"Caution: {text}" for text in self.cautions)]]
+__all__ = ['MAX_RULES', 'PatternRules']
 
 # %% ../../nbs/internals/models/rules.ipynb #086916a3
 MAX_RULES = 100
@@ -273,17 +245,10 @@ class PatternRules(PatternModel):
         check_is_fitted(self, "patterns_")
         return self.estimates_.point(self._base_rate)
 
-    def card(self) -> RuleCard:
+    def card(self) -> Card:
         """The rules, to print or to display."""
-        point = self.operating_point_
-        note = f"It flags {percent(point.alert_rate)} of {self._whole}."
-        if point.alert_rate:
-            value = f", value caught {percent(point.value_caught)}" if "value_caught" in point else ""
-            note += f" Estimated recall {percent(point.recall)}, precision {percent(point.precision)}{value}."
-        instruction = (
-            f"Predict {self.pos_label_!r} if any rule holds. Each adds rows that none above it flags."
-        )
-        return RuleCard(self.rules_, instruction, note, self.cautions())
+        check_is_fitted(self, "patterns_")
+        return card_of_rules(self)
 
     def cautions(self) -> list[str]:
         """What a reader should know before using the rules, such as a goal that is not met."""

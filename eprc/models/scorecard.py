@@ -21,12 +21,12 @@ from ..core.partitions import by_partition, is_partitioned
 from ..core.seeds import draw_seeds
 from ..estimates.goals import Calibration, Goal
 from ..estimates.ranking import ScoreCounts
+from ..explain.card import Card, card_of_points
 from ..io.notation import Reading
 from .base import PatternModel
 from ..patterns import PatternSet
 from ..patterns.tallies import Tally
 from ..refine.editing import listed
-from ..scorecard.card import Card
 from ..scorecard.fitted import FittedCard, tally
 from ..scorecard.learning import learn, refit
 from ..scorecard.partitioned import Sample, draw_sample, tally_partitions
@@ -231,9 +231,8 @@ class PatternScorecard(PatternModel):
 
     def card(self) -> Card:
         """The card, to print or to display, with what to expect of it and the model's cautions."""
-        fitted, patterns = self._fitted, self.patterns_
-        found = fitted.found_again[: fitted.size]
-        return Card(patterns, (fitted.promise,), found, tuple(self.cautions()), self._bedside)
+        check_is_fitted(self, "patterns_")
+        return card_of_points(self)
 
     def cautions(self) -> list[str]:
         """What to know before trusting the card, a goal that flags nobody or everybody, or is not met, included."""
@@ -265,8 +264,7 @@ class PatternScorecard(PatternModel):
         if not len(table):
             raise ValueError("There are no rows to make a risk table of.")
         entities = [c.name for c in table.schema.columns if c.left_out == ENTITY and c.name in table.source]
-        start = self.patterns_.start[self.patterns_.rare] if self._bedside else 0  # type: ignore[index]
-        return risk_table(self.fitted_, with_entities(table, entities), max_bands, -int(start))
+        return risk_table(self.fitted_, with_entities(table, entities), max_bands, self.card().offset)
 
     def at(
         self,
@@ -424,16 +422,6 @@ class PatternScorecard(PatternModel):
         """The fitted card, with the goal that `set_params` may have given it since."""
         card, goal = self._fitted, Goal.of(self)
         return card if goal == (card.goal or Goal()) else card.at(goal)
-
-    @property
-    def _bedside(self) -> bool:
-        patterns = self.patterns_
-        return (
-            self.signs == "positive"
-            and len(patterns.classes) == 2
-            and len(patterns) > 0
-            and bool(patterns.is_rare.all())
-        )
 
     def _seed(self) -> int:
         return int(draw_seeds(self.random_state, 1)[0])

@@ -5,18 +5,21 @@
 # %% ../../nbs/internals/monitoring/printout.ipynb #4a7d04bd
 from __future__ import annotations
 
-from textwrap import fill
+from textwrap import fill, wrap
 from typing import Any
 
 import pandas as pd
 
-from ..core.display import html_table, html_text, printable, text_table
+from ..core.display import html_text, printable, text_table
 from ..estimates.goals import percent
 
 # %% auto #0
-__all__ = ['Printout']
+__all__ = ['WIDEST_VALUE', 'table_cells', 'Printout']
 
-# %% ../../nbs/internals/monitoring/printout.ipynb #82278cdb
+# %% ../../nbs/internals/monitoring/printout.ipynb #e9dc9b67
+WIDEST_VALUE = 48  # a longer list of categories would push a card's points off the page
+
+
 def _text(value: Any) -> str:
     """A share in per cent, a count with separators, and nothing for a gap."""
     if pd.isna(value):
@@ -26,32 +29,75 @@ def _text(value: Any) -> str:
     )
 
 
+def table_cells(table: pd.DataFrame) -> tuple[dict[str, list[str]], list[str]]:
+    """Each column's cells as text, and the names of the columns that stand to the left."""
+    cells = {str(name): list(map(_text, own.tolist())) for name, own in table.items()}
+    return cells, [str(name) for name, own in table.items() if own.dtype.kind not in "iuf"]
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    cells, left = table_cells(table)
+    for at, value in reversed(list(enumerate(cells.get("value", [])))):
+        pieces = wrap(
+            printable(value),
+            WIDEST_VALUE,
+            subsequent_indent="  ",
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+        for name, own in cells.items() if pieces[1:] else ():
+            own[at : at + 1] = pieces if name == "value" else [own[at], *[""] * len(pieces[1:])]
+    return "\n".join(text_table(cells, left, ""))
+
+
+def _as_html(table: pd.DataFrame) -> str:
+    cells, left = table_cells(table)
+    sides = ["left" if name in left else "right;white-space:nowrap" for name in cells]
+
+    def row(texts: Any, tag: str) -> str:
+        rule = "1px solid #8886" if texts[0] and tag == "td" else "0"
+        style = f"padding:.15em .4em;vertical-align:top;border:0;border-top:{rule};text-align:"
+        return '<tr style="background:none">{}</tr>'.format(
+            "".join(
+                f'<{tag} style="{style}{side if tag == "td" else side.partition(";")[0]}">{html_text(text)}</{tag}>'
+                for text, side in zip(texts, sides, strict=True)
+            )
+        )
+
+    body = "".join(row(texts, "td") for texts in zip(*cells.values(), strict=True))
+    return (
+        '<div style="overflow-x:auto">'
+        '<table style="border-collapse:collapse;table-layout:auto;width:auto;margin:.4em 0">'
+        f"<thead>{row(list(cells), 'th')}</thead><tbody>{body}</tbody></table></div>"
+    )
+
+# %% ../../nbs/internals/monitoring/printout.ipynb #82278cdb
 class Printout:
-    """A result made of parts, each a list of sentences or a table whose floats are shares."""
+    """A result made of parts, each a list of sentences or a table whose floats are shares. Empty ones are left out."""
 
     _width = 10_000  # so that a log has one finding to a record
 
     def _parts(self) -> list[list[str] | pd.DataFrame]:
         raise NotImplementedError
 
+    def _paragraph(self, text: str) -> str:
+        joined = printable(text).replace(" = ", "\0=\0")  # never break at an equals sign
+        return fill(joined, self._width, break_on_hyphens=False).replace("\0", " ")
+
     def __repr__(self) -> str:
-        blocks = []
-        for part in self._parts():
-            if isinstance(part, pd.DataFrame):
-                left = [str(name) for name, own in part.items() if own.dtype.kind not in "iuf"]
-                texts = text_table(
-                    {str(name): list(map(_text, own.tolist())) for name, own in part.items()}, left, ""
-                )
-            else:
-                texts = [fill(printable(text), self._width, break_on_hyphens=False) for text in part]
-            blocks.append("\n".join(texts))
-        return "\n\n".join(blocks)
+        blocks = (
+            _as_text(part)
+            if isinstance(part, pd.DataFrame)
+            else "\n".join(map(self._paragraph, filter(None, part)))
+            for part in self._parts()
+        )
+        return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
         parts = (
-            html_table(part.astype(object).map(_text))
+            _as_html(part)
             if isinstance(part, pd.DataFrame)
-            else "".join(f"<p>{html_text(sentence)}</p>" for sentence in part)
+            else "".join(f"<p>{html_text(sentence)}</p>" for sentence in part if sentence)
             for part in self._parts()
         )
         return f'<div class="mathjax_ignore tex2jax_ignore">{"".join(parts)}</div>'

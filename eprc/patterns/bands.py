@@ -121,7 +121,7 @@ FEW_CATEGORIES = 4  # more than these make a line of the card too long to read
 
 
 def _category_bands(column: Column, points: list[int], new: int | None) -> list[Band]:
-    """The bands, given the points of each listed category and, if it can occur, of one that is not listed."""
+    """The bands, given the points of each listed category and, unless the column is true or false, of a new one."""
     scored = list(zip(column.categories, points, strict=True))
     if len({*points, new} - {None}) == 1:
         return [Band((Missing(column.name, negated=True),), "any value", points[0] if new is None else new)]
@@ -132,7 +132,7 @@ def _category_bands(column: Column, points: list[int], new: int | None) -> list[
         values = tuple(value for value, _ in run)
         names = list(map(quote_value, values))
         text = f"{names[0]} to {names[-1]}" if column.kind == "ordinal" and names[2:] else ", ".join(names)
-        if worth == new and column.kind != "ordinal" and len(values) > FEW_CATEGORIES:
+        if worth == new and column.kind != "ordinal" and (column.pooled or len(values) > FEW_CATEGORIES):
             named = tuple(value for value, own in scored if own != worth)
             bands.append(Band((OneOf(column.name, named, negated=True),), "any other", worth))
             new = None
@@ -162,14 +162,13 @@ def _block(patterns: PatternSet, lines: list[int], worth: Array) -> Block:
     pieces = _pieces(column.name, conditions)
     numeric, takes_new = column.kind == "numeric", column.kind in ("nominal", "ordinal")
     listed = [piece.bounds[0] for piece in pieces] if numeric else list(range(len(column.categories)))
-    values = np.array([*listed, *([column.unlisted] if takes_new else []), column.gap], np.float64)
+    values = np.array([*listed, *([-1] if takes_new else []), column.gap], np.float64)
     held = np.array([condition.holds(values, column) for condition in conditions])
     points = (worth[lines] @ held).tolist()
     if numeric:
         bands = _number_bands(pieces, points[: len(listed)])
     else:
-        new = points[-2] if takes_new and column.unlisted < 0 else None
-        bands = _category_bands(column, points[: len(listed)], new)
+        bands = _category_bands(column, points[: len(listed)], points[-2] if takes_new else None)
     if isnan(column.gap):
         bands = _joining(bands, Band((Missing(column.name),), "blank", points[-1]))
     where = _locate([band.conditions for band in bands], values, column)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
 from ..core.checks import check_number
+from ..explain.card import reading_order
 from ..models.rules import PatternRules
 from ..models.scorecard import PatternScorecard
 from ..patterns import PatternSet, pattern_texts
@@ -34,7 +35,6 @@ from eprc.plots.look import (
     wrapped,
 )
 from ..quality import ratio
-from ..scorecard.card import reading_order
 
 # %% auto #0
 __all__ = ['patterns_of', 'card', 'support_plane']

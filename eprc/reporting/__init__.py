@@ -129,8 +129,7 @@ def _pictures(review: Review) -> dict[str, Markup]:
     names = np.array([f"not {rare}" if more else other, rare], object)
     truth, predicted = names[scored.rare.astype(int)], names[scored.flagged.astype(int)]
     options: dict[str, Any] = {"pos_label": rare, "sample_weight": scored.weights}
-    bedside = review.risks is not None and review.model.card().bedside  # its total leaves the start out
-    start = patterns.start[patterns.rare] - patterns.start[1 - patterns.rare] if bedside else 0.0
+    start = -review.model.card().offset if review.risks is not None else 0
     by_score: dict[str, Any] = options | {"y": truth, "score": scored.score - start, "threshold": -start}
     draws: dict[str, Callable[..., Any]] = {
         "Right and wrong": partial(plots.confusion_matrix, truth, predicted, **options),

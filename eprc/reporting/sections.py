@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimates.goals import percent
+from ..monitoring.printout import table_cells
 from .findings import Review, figure_text
 
 # %% auto #0
@@ -123,17 +124,11 @@ def model_section(review: Review) -> Section:
             ("pattern",),
         )
     card = model.card()
-    lines, notes = card.to_frame(), [card.instruction, card.note]
-    table = {"points": _texts(f"{points:+d}" for points in lines["points"])}
-    table["pattern"] = [Entry(text, "" if at == "" else ids[at]) for at, text in lines["pattern"].items()]
-    table |= {"for": _texts(lines["label"])} if "label" in lines else {}
-    table |= _training_counts(review, lines.index)
-    if "found_again" in lines and lines["found_again"].notna().any():
-        table["found again"] = _shares(lines["found_again"])
-        notes.append(
-            "“Found again” is how often a search of other samples of the training rows finds the line."
-        )
-    return Section("The card", "training", notes, table, ("pattern", "for"))
+    table = {name: _texts(texts) for name, texts in table_cells(card.table)[0].items()}
+    notes = [card.instruction, card.verdict, card.note, card.legend]
+    return Section(
+        "The card", "training", list(filter(None, notes)), table, tuple(table_cells(card.table)[1])
+    )
 
 
 def evidence_section(review: Review) -> Section:

@@ -60,10 +60,6 @@ def _counted(cards: Cards, counted: Tally) -> Cards:
     return replace(cards, patterns=patterns)
 
 
-def _about(share: float) -> str:
-    return percent(share) if min(share, 1 - share) <= 0.005 else f"{share:.0%}"
-
-
 def _is_weighted(counted: Tally) -> bool:
     return not np.allclose(counted.counts, counted.mass)
 
@@ -167,19 +163,6 @@ class FittedCard:
         names = ["balanced_accuracy", "roc_auc", "average_precision"]
         figures = {name: [getattr(held, name) for held in self.held_out] for name in names}
         return pd.DataFrame(figures).rename_axis("n_patterns")
-
-    @property
-    def promise(self) -> str:
-        """The operating point in words."""
-        point = self.operating_point
-        whole = "the rows' total sample weight" if self.weighted else "the rows"
-        text = f"It flags {percent(point.alert_rate)} of {whole}."
-        if point.alert_rate == 0:
-            return text
-        value = f", value caught {_about(point.value_caught)}" if "value_caught" in point else ""
-        source = "Estimated" if self.tested else "On its own training rows:"
-        by_weight = ", by weight" if self.weighted else ""
-        return f"{text} {source} recall {_about(point.recall)}, precision {_about(point.precision)}{value}{by_weight}."
 
     def cautions(self) -> list[str]:
         """What is amiss with the threshold or the estimates."""
