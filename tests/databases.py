@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from eprc.export.dialects import find_dialect
 
-TYPES = {"float64": "DOUBLE PRECISION", "float32": "DOUBLE PRECISION", "int64": "BIGINT", "bool": "BOOLEAN"}
+TYPES = {"float64": "DOUBLE PRECISION", "float32": "FLOAT4", "int64": "BIGINT", "bool": "BOOLEAN"}
 
 
 class Database:
@@ -30,6 +30,7 @@ class Database:
             dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
             kind = TYPES.get(str(dtype).lower().removesuffix("ean"), "TEXT")
             types.append(dict(self.spelt).get(kind, kind))
+            column = column.astype(str).astype(float) if dtype == np.float32 else column  # as it shows
             gaps = (None, np.nan if dtype.kind == "f" and self.has_infinity else None)
             columns.append([gaps[at % 2] if pd.isna(x) else x for at, x in enumerate(column.astype(object))])
         self.create(name, list(frame), types, list(zip(*columns, strict=True)))
@@ -77,12 +78,11 @@ class Translated(DuckDB):
         self.has_infinity = dialect != "sqlserver"
 
     def query(self, query):
-        (statement,) = sqlglot.parse(
-            query.replace("CROSS APPLY", "CROSS JOIN LATERAL"), find_dialect(self.dialect).name
-        )
+        query = query.replace("CROSS APPLY", "CROSS JOIN LATERAL").replace(" AS REAL)", " AS SINGLE)")
+        (statement,) = sqlglot.parse(query, find_dialect(self.dialect).name)
         for node in reversed(list(statement.walk())):
             node.replace(in_duckdb(node))
-        return super().query(statement.sql("duckdb"))
+        return super().query(statement.sql("duckdb").replace(" AS SINGLE)", " AS REAL)"))
 
 
 def in_duckdb(node):
@@ -116,6 +116,7 @@ class Postgres(Database):
 
 class MariaDB(Database):
     mark, has_infinity = "%s", False
+    spelt = (("FLOAT4", "DOUBLE"),)  # its FLOAT shows only six digits
 
 
 class Trino(Database):

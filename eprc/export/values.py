@@ -204,7 +204,7 @@ class ColumnSQL:
         texts = list(map(spelling, column.categories))
         lost = [f"{int(text)}{end}" for text in texts if re.fullmatch(r"0\d+", text) for end in ("", ".0")]
         what = "codes as text" if lost else "text"
-        if not any(map(_CODE.fullmatch, texts)):
+        if not column.pooled and not any(map(_CODE.fullmatch, texts)):
             lost += [word for word in ("0", "1", "false", "true") if word not in column.lookup]
         listed = self._list(text + self._end for text in lost)
         tests = [f"{key} IN {listed} AND NOT ({self._filled(dialect.is_text)})"] if lost else []

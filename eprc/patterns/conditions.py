@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Array
-from ..table.columns import Category, Column, plain, spelling
+from ..table.columns import Category, Column, as_shown, plain, spelling
 
 # %% auto #0
 __all__ = ['KEYWORDS', 'Condition', 'quote_name', 'quote_value', 'Range', 'OneOf', 'Missing', 'intersect', 'implies', 'Pattern']
@@ -54,8 +54,9 @@ class Range(NamedTuple):
 
     def holds(self, values: Array, column: Column) -> Array:
         """Which of a column's values, as `Column.read` gives them, match."""
-        low, high = np.array(self.bounds)
-        return (values >= low) & (values <= high)
+        low, high = self.bounds
+        numbers = as_shown(values)
+        return (numbers >= low) & (numbers <= high)
 
     def __str__(self) -> str:
         name, low, high = quote_name(self.column), quote_value(self.low), quote_value(self.high)

@@ -16,7 +16,7 @@ from ..core.kernels import kernel, lowest_bit, popcount
 from ..core.progress import progress
 from .conditions import Condition, OneOf, Pattern, Range
 from ..table import Rows
-from ..table.columns import Column, spelling
+from ..table.columns import Column, as_shown, spelling
 
 # %% auto #0
 __all__ = ['plain_cover', 'pack', 'unpack', 'ConditionTests', 'intersect_bitsets', 'cover_blocks', 'count_rows', 'weigh_rows',
@@ -75,7 +75,12 @@ class _ColumnTest:
         if not self.numeric:
             codes = np.where(np.isnan(values), -2, values).astype(np.intp)
             return pack(self.lookup.take(codes, axis=1))
-        up_to = pack(np.ascontiguousarray(values, np.float64) <= self.ends[:, None])
+        ends = self.ends
+        if values.dtype == np.float32:  # take the last single that shows a decimal up to each end
+            with np.errstate(over="ignore"):
+                near = ends.astype(np.float32)
+                ends = np.where(as_shown(near) > ends, np.nextafter(near, -inf), near)
+        up_to = pack(np.ascontiguousarray(values) <= ends[:, None])
         bits = up_to[self.high] & ~up_to[self.low]
         if self.missing:
             bits[self.missing] = pack(np.isnan(values))

@@ -16,12 +16,13 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..core import Array
 
 # %% auto #0
 __all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'plain', 'spelling', 'match_key',
-           'other_form', 'read_numbers', 'factorize', 'Column', 'suggestion']
+           'other_form', 'as_shown', 'read_numbers', 'factorize', 'Column', 'suggestion']
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
@@ -41,7 +42,7 @@ def plain(value: Any) -> Category:
         return int(value)
     if isinstance(value, float | np.floating) and np.isfinite(value):
         return int(value) if float(value).is_integer() else float(value)
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes | bytearray) else str(value)
 
 
 def spelling(value: Any) -> str:
@@ -64,6 +65,23 @@ def other_form(key: str) -> str:
 
 # %% ../../nbs/internals/table/columns.ipynb #fdf3eda7
 _TRUTH = {"false": 0.0, "0": 0.0, "true": 1.0, "1": 1.0}
+_FLAGS = [("false", "true"), ("0", "1"), ("f", "t"), ("n", "y"), ("no", "yes"), ("off", "on")]
+
+
+def _with_truth(keys: dict[str, float]) -> dict[str, float]:
+    """A column's keys. If they spell a flag, as f and t do, the truth values that a database holds are keys too."""
+    lowered = {key.lower(): at for key, at in keys.items() if key not in BLANKS}
+    for no, yes in _FLAGS:
+        if yes in lowered and (no in lowered or len(lowered) == 1):
+            return {key: lowered.get(yes if true else no, -1.0) for key, true in _TRUTH.items()} | keys
+    return keys
+
+
+def as_shown(numbers: Array) -> Array:
+    """Numbers in double precision. One in single precision is the decimal that it shows: 1.1, and not 1.10000002."""
+    if numbers.dtype != np.float32:
+        return numbers
+    return np.asarray(pa.array(numbers).cast(pa.string()).cast(pa.float64()))
 
 
 def read_numbers(name: str, values: Any) -> Array:
@@ -72,6 +90,8 @@ def read_numbers(name: str, values: Any) -> Array:
         return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
     if values.dtype.kind in "mM":
         raise ValueError(f"Column {name!r} should hold numbers, but holds dates or durations.")
+    if values.dtype.kind == "f" and values.dtype.itemsize == 4:
+        return np.asarray(values.to_numpy(np.float32, na_value=np.nan))
     series = pd.Series(values, dtype=None if values.dtype.kind in "iuf" else object)
     numbers = pd.to_numeric(series, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     for stray in series[np.isnan(numbers) & series.notna()].map(spelling).unique():
@@ -85,7 +105,9 @@ def factorize(values: Any) -> tuple[Array, list[Any]]:
     try:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):  # lists and dictionaries in cells count as their text
-        codes, distinct = pd.factorize(pd.Series(list(values), dtype=object).map(str, na_action="ignore"))
+        codes, distinct = pd.factorize(
+            pd.Series(list(values), dtype=object).map(spelling, na_action="ignore")
+        )
     return codes, list(distinct.tolist())
 
 
@@ -162,6 +184,7 @@ class Column:
         keys = _TRUTH if self.kind == "boolean" else keys
         if self.matching == "exact":
             return keys
+        keys = keys if self.pooled else _with_truth(keys)
         others = {other_form(key): at for key, at in keys.items()}
         return dict.fromkeys(BLANKS, self.blank) | others | keys
 
@@ -226,7 +249,7 @@ class Column:
                 f"Column {self.name!r} has blanks, and had none in training. Fill them in, or use a model "
                 'with unknown="typical" or "worst".'
             )
-        return np.where(blanks, np.float64(self.gap), read)
+        return np.where(blanks, np.float64(self.gap), as_shown(read))
 
 # %% ../../nbs/internals/table/columns.ipynb #0ff2ebb5
 def suggestion(name: str, names: Iterable[str]) -> str:
