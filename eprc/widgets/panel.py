@@ -66,9 +66,9 @@ def _options(control: Any) -> list[tuple[Any, Any]]:
 
 
 def _setting(control: Any) -> str:
-    """A control's name and value, unbreakably."""
-    text = control.label if _options(control) else control.value
-    return f"{control.description} = {text}".replace(" ", "\xa0")
+    """A control's name and value, which stay on one line."""
+    text = _options(control)[control.index][0] if _options(control) else control.value
+    return f"{control.description} = ".replace(" ", "\xa0") + str(text)
 
 
 def choose(control: Any, value: Any) -> None:

@@ -178,7 +178,7 @@ def _opening(every: PatternSet) -> tuple[float, float, list[Any]]:
     others = background(every)
     best = np.lexsort((-every.lengths, every.support - others, every.lengths > 1))[-1]
     support = max((limit for limit in SUPPORTS[:4] if limit <= every.support[best]), default=SUPPORTS[0])
-    most = min((limit for limit in BACKGROUNDS if limit >= others[best]), default=BACKGROUNDS[-1])
+    most = min((limit for limit in BACKGROUNDS[2:] if limit >= others[best]), default=BACKGROUNDS[-1])
     return support, most, list(every[int(best)])
 
 

@@ -166,9 +166,8 @@ def tuning(X: Any, y: Any, **settings: Any) -> Panel:
         right.xaxis.set(
             major_formatter=boost_text, major_locator=LogLocator(numticks=4), minor_locator=NullLocator()
         )
-        right.set(xlabel="boost", ylim=(0, 1.02))
-        right.set_title(f"along rare threshold {rare_threshold:.3g}", size="medium")
-        figure.legend(loc="outside lower right", ncols=4, fontsize="small", frameon=False)
+        right.set(xlabel=f"boost, at rare threshold {rare_threshold:.3g}", ylim=(0, 1.02))
+        right.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small", frameon=False)
         return {"model": model, "along": along}
 
     return Panel(
