@@ -117,19 +117,15 @@ def test_what_cannot_be_measured_is_undefined():
     assert list(PATTERNS[:0].evaluate(X, y)) == list(PATTERNS.evaluate(X, y))
 
 
-def test_a_weight_is_an_entity_of_so_many_copies():
+def test_a_whole_weight_is_so_many_rows():
     patterns, X, y = random_model(0)
     weights = np.arange(len(X)) % 4
-    repeated = np.repeat(np.arange(len(X)), weights)
-    weighted, expected = (
-        patterns.evaluate(X, y, sample_weight=weights),
-        patterns.evaluate(X.iloc[repeated], y[repeated], groups=repeated),
-    )
-    assert_frame_equal(
-        weighted.select_dtypes(float).filter(regex="^(?!weighted)"), expected.select_dtypes(float)
-    )
-    assert (weighted["weighted_ok"] == expected["rows_ok"]).all()
-    assert (weighted["rows"] == patterns.matches(X[weights > 0]).sum(axis=0)).all()
+    repeated, who = np.repeat(np.arange(len(X)), weights), np.arange(len(X)) // 5
+    for groups, of_repeated in [(None, None), (who, who[repeated])]:
+        assert_frame_equal(
+            patterns.evaluate(X, y, sample_weight=weights, groups=groups),
+            patterns.evaluate(X.iloc[repeated], y[repeated], groups=of_repeated),
+        )
 
 
 def test_class_weights_bring_no_new_evidence():

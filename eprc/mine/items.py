@@ -126,7 +126,7 @@ def find_items(table: Table, min_columns: int = 8) -> PatternSet:
                 conditions.append(OneOf(column.name, within) if within else Range(column.name, low, high))
         conditions.append(Missing(column.name))
     items = each_alone(conditions, table)
-    return items[(items.counts.sum(axis=1) > 0) & (items.counts.sum(axis=1) < len(table))]
+    return items[(items.counts.sum(axis=1) > 0) & (items.counts.sum(axis=1) < table.counts.sum())]
 
 # %% ../../nbs/book/04_items.ipynb #0d798b65
 def smoothed_growth(patterns: PatternSet, smoothing: float = 1.0) -> Array:
