@@ -114,7 +114,8 @@ def test_every_kind_of_condition_label_and_vote_comes_back(seed, path):
     )
     loaded = reloaded(model, path)
     assert list(loaded.patterns_) == list(patterns)
-    assert all(loaded.patterns_.schema[name] == patterns.schema[name] for name in model.needed_columns_)
+    assert loaded.patterns_.schema == model.patterns_.schema
+    assert_array_equal(loaded.patterns_.matches(rows), patterns.matches(rows))
     assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
     assert_array_equal(loaded.rare_score(rows), model.rare_score(rows))
 
@@ -227,9 +228,10 @@ def test_a_version_1_model_is_whole_and_keeps_its_scores_when_saved_again(name, 
 def test_a_version_1_model_is_brought_up_to_date_by_its_rows(name, path):
     old, _, training, labels = version_1(name)
     new = reloaded(eprc.upgrade_model(old, training, labels), path)
-    typical = training.assign(amount=new.columns_.typical["amount"])
+    recall = name == "PatternScorecard"  # whose goal makes a blank the worst
+    filled = training.assign(amount=1e6 if recall else new.columns_.typical["amount"])
     assert_array_equal(new.rare_score(training), old.rare_score(training))
-    assert_array_equal(new.rare_score(training.assign(amount=np.nan)), new.rare_score(typical))
+    assert_array_equal(new.rare_score(training.assign(amount=np.nan)), new.rare_score(filled))
     assert_array_equal(
         new.rare_score(training.assign(place=training.place.str.upper())), old.rare_score(training)
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, fields, replace
+from itertools import starmap
 from math import isfinite
 from typing import Any, cast
 
@@ -38,10 +39,9 @@ from ..table.columns import Column
 __all__ = ['to_record', 'save_model']
 
 # %% ../../nbs/internals/export/saving.ipynb #42956bed
-def _column(column: Column, named: bool, n_categories: int, alone: float) -> SavedColumn:
-    kept = column if named else Column(column.name, column.kind, left_out=column.left_out)
+def _column(column: Column, n_categories: int, alone: float) -> SavedColumn:
     known = {"n_categories": n_categories, "accuracy_alone": alone if isfinite(alone) else None}
-    return SavedColumn(**asdict(kept) | known | {"categories": list(kept.categories)})
+    return SavedColumn(**asdict(column) | known | {"categories": list(column.categories)})
 
 
 def _tuning(model: Any) -> SavedTuning:
@@ -116,15 +116,11 @@ def to_record(model: Any) -> SavedModel:
             f"Only labels that are text, numbers or truth values can be saved, not {labels[0]!r}."
         )
     card = model.fitted_ if kind == "PatternScorecard" else None
-    named = {condition.column for condition in (card.cards.patterns if card else patterns).conditions}
     starts = [None] * len(labels) if patterns.start is None else patterns.start.astype(float).tolist()
     figures = zip(schema.columns, model.n_categories_.tolist(), model.accuracy_alone_.tolist(), strict=True)
     read = {schema.columns[at].name for at in schema.used} | set(model.roles_.values())
     notations = {name: notation for name, notation in model.reading_.columns.items() if name in read}
     reading = replace(model.reading_, columns=notations)
-    profile = model.profile_ and msgspec.structs.replace(
-        model.profile_, columns={name: bins for name, bins in model.profile_.columns.items() if name in named}
-    )
     return SavedModel(
         FORMAT,
         VERSION,
@@ -135,7 +131,7 @@ def to_record(model: Any) -> SavedModel:
         _value(patterns.voters),
         schema.named,
         list(map(SavedClass, labels, patterns.class_counts.tolist(), patterns.class_mass.tolist(), starts)),
-        [_column(column, column.name in named, size, alone) for column, size, alone in figures],
+        list(starmap(_column, figures)),
         to_records(patterns),
         dict(model.roles_),
         list(model.notes_),
@@ -143,7 +139,7 @@ def to_record(model: Any) -> SavedModel:
         _tuning(model) if kind == "EPRCClassifier" else None,
         card and card.to_record(),
         model.estimates_ if kind == "PatternRules" else None,
-        profile,
+        model.profile_,
     )
 
 

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from ..core import Array
-from ..core.partitions import by_partition
+from ..core.partitions import by_partition, is_partitioned
 from ..io.notation import Reading
 from ..monitoring import drift
 from ..monitoring.findings import Monitoring
 from ..monitoring.profile import Profile, defer_profile, take_profile
 from ..patterns import PatternSet, pattern_texts, scores
 from ..patterns.conditions import OneOf, Pattern
+from ..patterns.unseen import needed_schema, with_fills
 from ..refine.editing import edit_patterns, listed, moved, table_like
-from ..table import Rows, Table
+from ..table import Rows, Schema, Table
 from ..table.cautions import column_cautions
+from ..table.columns import Unknown
 from ..table.leaks import SUSPICIOUS, accuracy_alone
 from ..table.training import Training
 
@@ -131,6 +133,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     ban: Any
     require: Any
     kinds: Any = None
+    unknown: str = "typical"
     patterns_: PatternSet
     notes_: tuple[str, ...]
     roles_: dict[str, str]
@@ -167,11 +170,12 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         roles = {role: name for role, name in self.roles_.items() if name in rows.source} | {
             role: given for role, given in roles.items() if given is not None
         }
-        return table_like(self.patterns_, rows, y, sample_weight, listed(ban), renew, self.kinds, **roles)
+        return table_like(self._lines(), rows, y, sample_weight, listed(ban), renew, self.kinds, **roles)
 
     def _fit_table(self, table: Table, **options: Any) -> Self:
         """Fit, with any options for a subclass's `_fit`, and warn of the cautions."""
         self._required(table)  # a mistake in a written pattern should not wait for the search
+        self._unknown()
         self._adopt(self._fit(table, **options), table)
         for sentence in self.cautions():
             warnings.warn(sentence, stacklevel=3)
@@ -186,12 +190,38 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.patterns_, self.classes_ = patterns, table.classes
         self.pos_label_ = table.classes.tolist()[table.rare]
         self.accuracy_alone_, self.notes_, self.roles_ = accuracy_alone(table), table.notes, table.roles
-        self.training_, self.profile_ = Training.of(table), defer_profile(patterns, table)
-        self.n_categories_ = np.array([len(column.categories) for column in patterns.schema.columns])
+        self.training_, self.profile_ = Training.of(table), None
+        self._settle_columns()
+        self.profile_ = defer_profile(self.patterns_, table, self._lines().conditions)
+        self.n_categories_ = np.array([len(column.categories) for column in table.schema.columns])
         self.n_features_in_ = len(table.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         if table.schema.named:
             self.feature_names_in_ = np.array(list(table.schema.positions), object)
+
+    def _unknown(self) -> Unknown:
+        """What a blank counts as, in a column that had none."""
+        if self.unknown not in ("auto", *get_args(Unknown)):
+            raise ValueError(f'unknown must be "auto", "typical", "worst" or "error", not {self.unknown!r}.')
+        if self.unknown == "auto":
+            return "typical" if getattr(self, "min_recall", None) is None else "worst"
+        return cast(Unknown, self.unknown)
+
+    def _lines(self) -> PatternSet:
+        """Every pattern that the model holds, in use or not."""
+        return self.patterns_
+
+    def _use_schema(self, schema: Schema) -> None:
+        """Read rows by another schema from now on."""
+        self.patterns_ = replace(self.patterns_, schema=schema)
+
+    def _settle_columns(self) -> None:
+        """After any fit or edit: forget the values that no pattern needs, and choose what fills a blank."""
+        lines = self._lines()
+        schema = with_fills(needed_schema(lines), self.patterns_, self._unknown())
+        named = {condition.column for condition in lines.conditions}
+        self.profile_ = self.profile_ and self.profile_.narrowed(lines.schema, schema, named)
+        self._use_schema(schema)
 
     def _rows(self, X: Any) -> Rows:
         """Find the needed columns in X, and warn of values that training never showed."""
@@ -247,6 +277,21 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """How far the rare class leads on each row. A row is flagged exactly when this is above zero."""
         rows = self._rows(X)
         return scores.rare_score(self.patterns_, rows)
+
+    def unknown_columns(self, X: Any) -> pd.Series[Any]:
+        """For each row, a tuple of the needed columns in which it is blank, although no training row was.
+
+        The model fills such a blank in, so the row's score rests on an assumption. X may be a Dask DataFrame.
+        """
+        check_is_fitted(self, "patterns_")
+        if is_partitioned(X):
+            return X.map_partitions(copy.copy(self).unknown_columns, meta=self.unknown_columns(X._meta))  # type: ignore[no-any-return]
+        rows = self.patterns_.schema.rows(X, type(self).__name__)
+        names = np.empty(len(rows), object)
+        names.fill(())
+        for name, blank in rows.filled_in(self.needed_columns_).items():
+            names[blank] = np.fromiter(((*earlier, name) for earlier in names[blank]), object)
+        return pd.Series(names, X.index if isinstance(X, pd.DataFrame) else None, name="unknown_columns")
 
     def transform(self, X: Any) -> Array:
         """The patterns as features: 1 where a row matches one and 0 elsewhere, in the order of `patterns_`."""
@@ -333,6 +378,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         model.patterns_ = moved(
             self.patterns_ if keep is None else self.patterns_[np.asarray(keep)], threshold
         )
+        model._settle_columns()
         model.profile_ = self.profile_ and take_profile(model.patterns_, self.patterns_.labelled(X, y))
         return model
 

@@ -8,6 +8,7 @@ __all__ = ['mine', 'apply_step', 'VotingModel', 'PatternClassifier']
 # %% ../../nbs/book/13_mixing.ipynb #88a5fa22
 from collections.abc import Sequence
 from dataclasses import replace
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_memory
 from ..mine.emerging import EmergingMiner
 from .base import PatternModel
 from ..patterns import Miner, PatternSet, Step
+from ..patterns.unseen import oriented
 from ..refine.editing import with_written
 from ..table import Table
 from ..vote import SupportVote
@@ -47,7 +49,11 @@ class VotingModel(PatternModel):
         patterns = (mine if memory is None else check_memory(memory).cache(mine))(miner, table)
         for step in steps:
             patterns = apply_step(step, patterns, table)
-        return self._weigh(with_written(patterns, self._required(table)) if self.require else patterns, table)
+        written = self._required(table)
+        patterns = with_written(patterns, written)
+        if not isfunction(miner):  # the user's own patterns stay as they were written
+            patterns = oriented(patterns, table, written)
+        return self._weigh(patterns, table)
 
     def _weigh(self, patterns: PatternSet, table: Table) -> PatternSet:
         if patterns.voters == "all":

@@ -24,7 +24,6 @@ from ..export.format import FORMAT, MODELS, NOT_SAVED, PARTS, VERSION, SavedColu
 from ..io.notation import Reading
 from ..io.writing import FilePath
 from .base import PatternModel
-from .scorecard import PatternScorecard
 from ..patterns import PatternSet
 from ..patterns.conditions import Condition, Missing, OneOf, Pattern
 from ..patterns.parsing import parse_pattern
@@ -237,6 +236,8 @@ def from_version_2(saved: SavedModel) -> SavedModel:
         patterns = rewritten(replace(patterns, schema=schema), partial(_blanks_as_category, names=names))
         return to_records(rewritten(patterns, partial(_literal, schema=schema), own.values()))
 
+    if saved.parameters.get("min_recall") is not None and not all(column.gaps for column in saved.columns):
+        saved.parameters["unknown"] = "typical"
     saved.patterns = migrated(shown)
     if saved.card:
         saved.card.patterns = migrated(longest)
@@ -276,7 +277,11 @@ def load_model(path: FilePath) -> PatternModel:
     try:
         require(version in range(1, VERSION + 1), f"there is no version {version!r:.20}")
         saved = from_version_1(content) if version == 1 else msgspec.convert(content, SavedModel)
-        return _model(saved if version == VERSION else from_version_2(saved))
+        if version == VERSION:
+            return _model(saved)
+        model = _model(from_version_2(saved))
+        model._settle_columns()
+        return model
     except (ValueError, TypeError, msgspec.DecodeError, RecursionError) as error:
         raise ModelFileError(f"{path} is a damaged model file: {error}") from None
 
@@ -299,15 +304,9 @@ def upgrade_model(
         `groups` and `time`, as for `fit`.
     """
     model = copy.copy(model)
-    if isinstance(model, PatternScorecard):  # the lines that `shorten` may bring back need their columns too
-        card, cards = model.fitted_, model.fitted_.cards
-        model._hold(card.shortened(len(cards.patterns)))
     table = model._table_again(X, y, sample_weight, renew=True, **roles)
-    model._adopt(replace(model.patterns_, schema=table.schema), table)
-    if isinstance(model, PatternScorecard):
-        model._hold(
-            replace(card, cards=replace(cards, patterns=replace(cards.patterns, schema=table.schema)))
-        )
+    model._use_schema(table.schema)
+    model._adopt(model.patterns_, table)
     if Reading.of(X) != Reading():
         model.reading_ = Reading.of(X)
     return model

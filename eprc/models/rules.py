@@ -65,6 +65,9 @@ class PatternRules(PatternModel):
         +1 for a column whose rise must never take a flag away, and -1 for one whose fall must not.
     cuts : dict, default=None
         The only cut points that rules may use, for the numeric columns that it names.
+    unknown : "auto", "typical", "worst" or "error", default="auto"
+        What a blank counts as, in a column that had none in training. "auto" is the worst under `min_recall`, so
+        that no row is cleared on a value that it lacks, and the typical value otherwise. See `unknown_columns`.
     cv : int, splitter or list of (train, test) positions, default=3
         The folds whose held-out rows give the estimates.
     random_state : int, Generator or None, default=0
@@ -108,6 +111,7 @@ class PatternRules(PatternModel):
         existing: Any = None,
         monotone: dict[str, int] | None = None,
         cuts: dict[str, Any] | None = None,
+        unknown: str = "auto",
         cv: Any = 3,
         random_state: Any = 0,
         pos_label: Any = None,
@@ -119,6 +123,7 @@ class PatternRules(PatternModel):
         self.alert_budget, self.min_recall = alert_budget, min_recall
         self.min_precision, self.costs = min_precision, costs
         self.existing, self.monotone, self.cuts = existing, monotone, cuts
+        self.unknown = unknown
         self.cv, self.random_state = cv, random_state
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
 

@@ -34,7 +34,7 @@ from ..scorecard.refresh import Refresher, refresh
 from ..scorecard.risk import risk_table
 from ..scorecard.settings import MAX_PATTERNS, Settings
 from ..scorecard.sizes import Cards
-from ..table import Table, with_entities
+from ..table import Schema, Table, with_entities
 from ..table.entities import ENTITY
 from ..table.folds import make_folds, splitter_folds
 from ..table.training import Training
@@ -99,6 +99,9 @@ class PatternScorecard(PatternModel):
     max_conditions : int, default=None
         The most conditions on the whole card. `require`, `edit`, `shorten` and `refresh` keep these five
         settings, or refuse the line that would break one.
+    unknown : "auto", "typical", "worst" or "error", default="auto"
+        What a blank counts as, in a column that had none in training. "auto" is the worst under `min_recall`, so
+        that no row is cleared on a value that it lacks, and the typical value otherwise. See `unknown_columns`.
     cv : int, splitter or list of (train, test) positions, default=3
         The folds whose held-out scores calibrate the card and measure it. A number shrinks to fit a small rare
         class, and its folds respect copies, `groups` and `time`. A splitter's folds are used as they are.
@@ -156,6 +159,7 @@ class PatternScorecard(PatternModel):
         signs: str = "both",
         max_points: int | None = None,
         max_conditions: int | None = None,
+        unknown: str = "auto",
         cv: Any = 3,
         teacher: bool | str = "auto",
         random_state: Any = 0,
@@ -173,6 +177,7 @@ class PatternScorecard(PatternModel):
         )
         self.monotone, self.cuts, self.signs = monotone, cuts, signs
         self.max_points, self.max_conditions = max_points, max_conditions
+        self.unknown = unknown
         self.cv, self.teacher, self.random_state = cv, teacher, random_state
         self.pos_label, self.kinds, self.ban, self.require = pos_label, kinds, ban, require
 
@@ -440,10 +445,19 @@ class PatternScorecard(PatternModel):
             self.set_params(**vars(card.goal or Goal()))
         return card.patterns
 
+    def _lines(self) -> PatternSet:
+        return self.fitted_.cards.patterns
+
+    def _use_schema(self, schema: Schema) -> None:
+        cards = replace(self.fitted_.cards, patterns=replace(self._lines(), schema=schema))
+        self.fitted_ = replace(self.fitted_, cards=cards)
+        self.patterns_ = self.fitted_.patterns
+
     def _holding(self, card: FittedCard) -> Self:
         """A copy that holds another card, with a warning of whatever is newly amiss."""
         model, known = copy.copy(self), self.fitted_.cautions()
         model._hold(card)
+        model._settle_columns()
         for sentence in card.cautions():
             if sentence not in known and card.goal is not None:
                 warnings.warn(sentence, stacklevel=3)

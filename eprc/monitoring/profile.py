@@ -5,29 +5,38 @@
 # %% ../../nbs/internals/monitoring/profile.ipynb #a450cb20
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import Meta, Struct
+import pandas as pd
+from msgspec import Meta, Struct, structs
 
 from ..core import Array
 from ..patterns import PatternSet, pattern_ids, scores
-from ..patterns.conditions import quote_value
-from ..table import Rows, Table
-from ..table.columns import Column
+from ..patterns.conditions import Condition, quote_value
+from ..table import Rows, Schema, Table
+from ..table.columns import Column, factorize, match_key, other_form, spelling
 from ..table.grid import round_cuts, roundest
 
 # %% auto #0
-__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'MAX_KEPT_CELLS', 'Shares', 'Histogram', 'Scores', 'Profile',
-           'scoring', 'raw_values', 'design_effect', 'take_profile', 'defer_profile']
+__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'BUCKETS_EACH', 'MAX_KEPT_CELLS', 'Shares', 'Histogram',
+           'Scores', 'Profile', 'scoring', 'raw_values', 'design_effect', 'take_profile', 'defer_profile']
 
 # %% ../../nbs/internals/monitoring/profile.ipynb #0ce8f0c1
 Share = Annotated[float, Meta(ge=0, le=1)]
 Factor = Annotated[float, Meta(ge=1)]
 MAX_BINS, MAX_LINES, MAX_ROWS = 12, 100, 40_000
+BUCKETS_EACH = 32  # more would miss fewer new names, but would confirm a guess at an old one more surely
+
+
+def _buckets(values: Iterable[Any], column: Column, n_buckets: int) -> list[int]:
+    """The bucket of each value, which all its spellings share."""
+    keys = (match_key(value, column.matching) for value in values)
+    texts = (min(key, other_form(key)).encode(errors="surrogatepass") for key in keys)
+    return [int.from_bytes(blake2b(text, digest_size=8).digest()) % n_buckets for text in texts]
 
 
 class Shares(NamedTuple):
@@ -38,11 +47,12 @@ class Shares(NamedTuple):
     wholes: Array
 
 
-class Histogram(Struct, frozen=True, forbid_unknown_fields=True):
+class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One column's training rows (views × bins), by the `edges` of its numbers or by some of its `categories`.
 
     `design` is how many rows count as one, since an entity's rows are alike. `novelty` is the share of
-    new values to expect of fresh rows, from the categories that few entities had.
+    new values to expect of fresh rows, from the categories that few entities had. If the column does not list
+    all its categories, `seen` holds the buckets of those in training, among `n_buckets`.
     """
 
     edges: list[float]
@@ -50,6 +60,8 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True):
     shares: list[list[Share]] = []
     design: Factor = 1.0
     novelty: Share = 0.0
+    n_buckets: Annotated[int, Meta(ge=0, le=2**40)] = 0
+    seen: list[int] = []
 
     def __post_init__(self) -> None:
         if any(len(view) != self.n_bins for view in self.shares) or self.edges != sorted(self.edges):
@@ -60,16 +72,41 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True):
         """The number of bins."""
         return len(self.edges) + 2 if self.edges else len(self.categories) + 3
 
-    def bins(self, values: Array) -> Array:
-        """The bin of each value, as `Column.read` gives it before gaps and new categories are filled in."""
+    def bins(self, raw: tuple[Column, Any]) -> Array:
+        """The bin of each row. A blank is a gap here, even if the model fills it in."""
+        column, source = raw
+        values = column.read(source, fill=False)
         if self.edges:
             values = values.astype(np.float64)
             found = np.where(values < self.edges[0], 1, np.searchsorted(self.edges[1:], values) + 2)
         else:
             found = np.where(values < 0, 1, self.n_bins - 1)
+            if self.n_buckets:
+                codes, distinct = factorize(source)
+                seen = np.isin(_buckets(distinct, column, self.n_buckets), self.seen)
+                found[np.append(seen, False)[codes]] = self.n_bins - 1
             for at, category in enumerate(self.categories):
                 found[values == category] = at + 2
         return np.where(np.isnan(values), 0, found)
+
+    def remembering(self, values: Sequence[Any], column: Column) -> Histogram:
+        """The histogram that knows these values, and no others, by their buckets."""
+        n_buckets = BUCKETS_EACH * len(values)
+        return structs.replace(
+            self, n_buckets=n_buckets, seen=sorted(set(_buckets(values, column, n_buckets)))
+        )
+
+    def narrowed(self, old: Column, new: Column) -> Histogram:
+        """The histogram for a column that now lists fewer categories. Those that went join the rest."""
+        if len(new.categories) >= len(old.categories):
+            return self
+        positions = {spelling(value): at for at, value in enumerate(new.categories)}
+        texts = [spelling(old.categories[code]) for code in self.categories]
+        shares = np.array(self.shares)[:, [True, True, *(text in positions for text in texts), False]]
+        shares = np.column_stack([shares, (1 - shares.sum(axis=1)).clip(0).round(7)])
+        categories = [positions[text] for text in texts if text in positions]
+        narrow = structs.replace(self, categories=categories, shares=shares.tolist())
+        return narrow if self.n_buckets else narrow.remembering(old.categories, old)
 
     def figures(self, column: Column) -> Shares:
         """The gaps, and among the other rows the new values and each cut or category."""
@@ -79,7 +116,8 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True):
             parts = {f"outside {low} to {high}": (bins == 1) | (bins == bins[-1])}
             parts |= {f"above {cut}": bins > at + 2 for at, cut in enumerate(cuts)}
         else:
-            parts = {"new values": bins == 1}
+            pooled = any(view[1] for view in self.shares)  # only in a version 2 file, which has no buckets
+            parts = {"unlisted values" if pooled else "new values": bins == 1}
             parts |= {
                 quote_value(column.categories[code]): bins == at + 2
                 for at, code in enumerate(self.categories)
@@ -130,6 +168,13 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
         if any(len(part.shares) != len(self.rows) for part in parts):
             raise ValueError("the parts of the profile differ in their views")
 
+    def narrowed(self, old: Schema, new: Schema, named: Container[str]) -> Profile:
+        """The profile of only some columns, for a schema that has forgotten categories."""
+        columns = {
+            name: bins.narrowed(old[name], new[name]) for name, bins in self.columns.items() if name in named
+        }
+        return structs.replace(self, columns=columns)
+
 
 def scoring(patterns: PatternSet) -> str:
     """A digest of what turns matches into scores."""
@@ -138,9 +183,9 @@ def scoring(patterns: PatternSet) -> str:
     return blake2b(numbers.astype("<f8").tobytes(), digest_size=8).hexdigest()
 
 
-def raw_values(rows: Rows, name: str) -> Array:
-    """One column, with its gaps and new categories as they came."""
-    return rows.schema[name].read(rows.source[name], fill=False)
+def raw_values(rows: Rows, name: str) -> tuple[Column, Any]:
+    """One column, and its values as they came."""
+    return rows.schema[name], rows.source[name]
 
 # %% ../../nbs/internals/monitoring/profile.ipynb #08cc6107
 def design_effect(parts: Array, wholes: Array) -> Array:
@@ -152,7 +197,8 @@ def design_effect(parts: Array, wholes: Array) -> Array:
 
 def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) -> Histogram:
     """The profile of one column."""
-    values, column, novelty = raw_values(table, name), table.schema[name], 0.0
+    column, novelty = table.schema[name], 0.0
+    values = column.read(table.source[name], fill=False)
     if column.kind == "numeric":
         finite = values[np.isfinite(values)].astype(np.float64).clip(-1e299, 1e299)
         least, most = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
@@ -161,20 +207,16 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
         cuts = round_cuts(values[::step], views[0][::step], MAX_BINS)[0].tolist()
         empty = Histogram([float(low) + 0.0, *(cut for cut in cuts if low <= cut <= high), float(high)], [])
     else:
-        listed = np.flatnonzero(values >= 0)
-        codes = values[listed].astype(np.intp)
-        sizes = np.bincount(codes)
-        owners = (
-            sizes
-            if units is None
-            else np.bincount(np.unique(codes * len(units) + units[listed]) // len(units))
-        )
+        sizes = np.bincount(values[values >= 0].astype(np.intp))
         commonest = np.argsort(-sizes, kind="stable")[:MAX_BINS]
-        empty, novelty = (
-            Histogram([], commonest[sizes[commonest] > 0].tolist()),
-            sizes[owners <= 2].sum() / len(values),
+        empty = Histogram([], commonest[sizes[commonest] > 0].tolist())
+        codes, distinct = factorize(table.source[name])
+        empty = empty.remembering(distinct, column) if column.pooled else empty
+        owners = (
+            pd.Series(np.arange(len(codes)) if units is None else units).groupby(codes).transform("nunique")
         )
-    bins, design = empty.bins(values), 1.0
+        novelty = np.mean((owners <= 2) & ~np.isnan(values))
+    bins, design = empty.bins(raw_values(table, name)), 1.0
     if units is not None:
         counts = np.bincount(units * empty.n_bins + bins, minlength=(units.max() + 1) * empty.n_bins)
         by_unit, (_, parts, wholes) = (
@@ -183,7 +225,7 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
         )
         design = design_effect(by_unit @ parts.T, by_unit @ wholes.T).max()
     shares = [(np.bincount(bins, view, empty.n_bins) / view.sum()).round(7).tolist() for view in views]
-    return Histogram(empty.edges, empty.categories, shares, float(design), float(novelty))
+    return structs.replace(empty, shares=shares, design=float(design), novelty=float(novelty))
 
 
 def _sample(table: Table, most: int) -> Table:
@@ -196,8 +238,8 @@ def _sample(table: Table, most: int) -> Table:
     return table.take(np.flatnonzero((draws < max(most / len(table), 1000 / n_units))[units]))
 
 
-def take_profile(patterns: PatternSet, table: Table) -> Profile:
-    """Profile a model's training rows."""
+def take_profile(patterns: PatternSet, table: Table, more: Iterable[Condition] = ()) -> Profile:
+    """Profile a model's training rows, in the columns that its patterns or some `more` conditions name."""
     table = _sample(table, MAX_ROWS if len(patterns) <= MAX_LINES else MAX_ROWS // 8)
     views = [table.row_weights] + ([] if table.weights is None else [np.ones(len(table))])
     score, lines = scores.rare_score(patterns, table), patterns[:MAX_LINES]
@@ -214,11 +256,9 @@ def take_profile(patterns: PatternSet, table: Table) -> Profile:
         designs = dict(zip(pattern_ids(lines), effects, strict=False))
         designs |= {"alerts": effects[len(lines)], "scores": max(effects[len(lines) :])}
         entity_rows = float(sizes @ sizes / len(units))
-    named = sorted(
-        {condition.column for condition in patterns.conditions}, key=patterns.schema.positions.__getitem__
-    )
+    named = {condition.column for condition in (*patterns.conditions, *more)}
     rows = patterns.schema.rows(table)
-    columns = {name: _histogram(rows, name, views, units) for name in named}
+    columns = {name: _histogram(rows, name, views, units) for name in rows.schema.positions if name in named}
     worth = [max(float(view.sum() ** 2 / (view @ view)), 1) for view in views]
     return Profile(worth, entity_rows, columns, scoring(patterns), scored, designs)
 
@@ -226,8 +266,10 @@ def take_profile(patterns: PatternSet, table: Table) -> Profile:
 MAX_KEPT_CELLS = 1_000_000  # about 8 MB
 
 
-def defer_profile(patterns: PatternSet, table: Table) -> Profile | Callable[[], Profile]:
+def defer_profile(
+    patterns: PatternSet, table: Table, more: Iterable[Condition]
+) -> Profile | Callable[[], Profile]:
     """The profile of a large table, or a function that will take that of a small one."""
     if len(table) * len(table.schema.columns) > MAX_KEPT_CELLS:
-        return take_profile(patterns, table)
-    return partial(take_profile, patterns, table.take(np.arange(len(table))))
+        return take_profile(patterns, table, more)
+    return partial(take_profile, patterns, table.take(np.arange(len(table))), more)

@@ -80,13 +80,25 @@ class PatternArrays:
         """The classes in the order in which they win ties: the largest first, the rare one last."""
         return np.lexsort((-self.class_mass, np.arange(len(self.classes)) == self.rare))
 
+    @property
+    def assumed(self) -> Array:
+        """What the worst case assumes of a blank in each pattern: 1 that it matches, -1 that it does not.
+
+        It is 0 for the lines of one condition that add up to the rare class's lead, since one value is the worst
+        for all of a column's. See `eprc.patterns.unseen`.
+        """
+        summed = (self.lengths == 1) & (self.is_rare | (len(self.classes) == 2))
+        return np.where(summed, 0, np.sign(np.where(self.is_rare, self.weights, -self.weights))).astype(
+            np.int8
+        )
+
     @cached_property
     def _tests(self) -> ConditionTests:
         return ConditionTests(self.conditions, self.schema.columns)
 
     def covers(self, X: Any) -> Iterator[tuple[slice, Array]]:
         """Blocks of the rows of X, each with the patterns' covers in it as bitsets."""
-        return cover_blocks(self._tests, self.offsets, self.items, self.schema.rows(X))
+        return cover_blocks(self._tests, self.offsets, self.items, self.schema.rows(X), self.assumed)
 
     def matches(self, X: Any) -> Array:
         """Which patterns each row of X matches, as a boolean array (rows × patterns)."""

@@ -126,15 +126,29 @@ def intersect_bitsets(bits: Array, offsets: Array, items: Array) -> Array:
 
 # %% ../../nbs/internals/patterns/cover.ipynb #917ee677
 def cover_blocks(
-    tests: ConditionTests, offsets: Array, items: Array, rows: Rows
+    tests: ConditionTests, offsets: Array, items: Array, rows: Rows, assumed: Array | None = None
 ) -> Iterator[tuple[slice, Array]]:
-    """Blocks of rows, each with the covers of all the patterns in it."""
+    """Blocks of rows, each with the covers of all the patterns in it.
+
+    Where `assumed` is 1 for a pattern, a blank that counts as the worst meets its condition; where it is -1, it fails.
+    """
+    columns = [(rows.schema.columns[position], numbers) for position, numbers, _ in tests.tests]
+    worst = {column.name: numbers for column, numbers in columns if column.unknown == "worst"}
+    blanks = rows.filled_in(worst) if assumed is not None and assumed.any() else {}
+    if assumed is not None and blanks:
+        items = items + tests.n_conditions * np.repeat(assumed % 3, np.diff(offsets)).astype(items.dtype)
     height = max(len(offsets), tests.n_conditions, 8 * tests.widest)
     size = 64 * int(np.clip(2**20 // height, 8, 1024))
     starts = range(0, len(rows), size)
     for start in progress(starts, "Matching") if len(starts) > 4 else starts:
         stop = min(start + size, len(rows))
-        yield slice(start, stop), intersect_bitsets(tests.bitsets(rows, start, stop), offsets, items)
+        bits = tests.bitsets(rows, start, stop)
+        if blanks:
+            blank = np.zeros_like(bits)
+            for name, mask in blanks.items():
+                blank[worst[name]] = pack(mask[start:stop])
+            bits = np.vstack([bits, bits | blank, bits & ~blank])
+        yield slice(start, stop), intersect_bitsets(bits, offsets, items)
 
 # %% ../../nbs/internals/patterns/cover.ipynb #c9e303be
 @kernel

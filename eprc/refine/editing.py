@@ -16,7 +16,7 @@ from ..patterns import PatternSet, pattern_texts
 from ..patterns.conditions import Pattern
 from ..patterns.parsing import parse_pattern
 from ..quality import ratio
-from ..table import Table, notice_entities, spread_counts
+from ..table import Schema, Table, notice_entities, spread_counts
 from ..table.columns import suggestion
 from ..table.describing import Target, describe_column, renew_column
 
@@ -72,14 +72,16 @@ def table_like(
     for at, column in enumerate(columns):
         if column.name in banned:
             columns[at] = replace(column, left_out="banned")
-        elif not column.left_out and (renew or (column.typical is None and column.name not in named)):
-            blank = column.kind != "numeric" and not column.categories
-            fresh = (
-                describe_column(column.name, table.source[column.name], target, "category")[0]
-                if blank
-                else None
-            )
-            columns[at] = fresh or renew_column(column, table.source[column.name], target)
+        elif column.left_out:
+            continue
+        elif column.name not in named and column.kind != "numeric" and not column.categories:
+            kind = (kinds or {}).get(column.name, "category")
+            columns[at] = describe_column(column.name, table.source[column.name], target, kind)[0]
+        elif renew or column.name not in named:
+            columns[at] = renew_column(column, table.source[column.name], target)
+        elif column.kind == "nominal" and column.pooled:  # the model lists only the categories that it names
+            categories = renew_column(column, table.source[column.name], target).categories
+            columns[at] = replace(column, categories=categories)
     table = replace(table, schema=replace(patterns.schema, columns=tuple(columns)))
     return spread_counts(notice_entities(table, {**(kinds or {}), **dict.fromkeys(named - banned, "in use")}))
 
@@ -128,7 +130,9 @@ def edit_patterns(
     new = new.reweigh(credits * np.where(old.support > 0, ratio(new.support, old.support), 1))
 
     written = PatternSet.from_patterns(add, table).unique()
-    earlier = [parse_pattern(one, patterns.schema) if isinstance(one, str) else one for one in required]
+    both = zip(patterns.schema.columns, table.schema.columns, strict=True)
+    unbanned = Schema(tuple(before if now.left_out else now for before, now in both))
+    earlier = [parse_pattern(one, unbanned) if isinstance(one, str) else one for one in required]
     dropped = set(patterns[gone]) if earlier else set()
     texts = dict.fromkeys(
         str(pattern) for pattern in [*(one for one in earlier if one not in dropped), *written]

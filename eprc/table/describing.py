@@ -222,7 +222,7 @@ def describe_column(name: str, values: Any, target: Target, kind: str | None = N
 
 def renew_column(column: Column, values: Any, target: Target) -> Column:
     """The column with what these values show besides. Its old categories keep their positions."""
-    known = column.typical is not None
+    known = column.typical is not None or column.matching != "exact"
     if column.kind == "nominal":
         fresh = describe_column(column.name, values, target, "category")[0]
         column = column if known or fresh.left_out else replace(column, matching=_matching(column.categories))
@@ -235,7 +235,9 @@ def renew_column(column: Column, values: Any, target: Target) -> Column:
     read = column.read(values, fill=False)
     gaps, pooled = bool(np.isnan(read).any()), column.kind == "numeric" or bool((read == -1).any())
     if known:
-        return replace(column, gaps=column.gaps or gaps, pooled=column.pooled or pooled)
+        gaps, pooled = column.gaps or gaps, column.pooled or pooled
+    if column.typical is not None:
+        return replace(column, gaps=gaps, pooled=pooled)
     if column.kind == "numeric":
         return replace(column, typical=target.median(read), gaps=gaps)
     typical = column.categories[

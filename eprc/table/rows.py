@@ -106,7 +106,7 @@ class Rows:
     source: dict[str, Any]
     n_rows: int
     _read: dict[int, Array] = field(default_factory=dict, init=False)
-    _unseen: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False)
+    _unseen: dict[str, tuple[int, int]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -127,36 +127,28 @@ class Rows:
             self._read[position] = column.read(self.source[column.name])
         return self._read[position][rows]
 
-    def _find_unseen(self, name: str) -> tuple[Array, Array]:
-        """The positions of the rows whose blank is filled in, and of those in a new category."""
-        if name not in self._unseen:
-            self.require([name])
-            column, values = self.schema[name], self.source[name]
-            if column.kind == "numeric" and isinstance(values, np.ndarray) and values.dtype.kind in "iub":
-                self._unseen[name] = np.zeros(0, np.intp), np.zeros(0, np.intp)
-            else:
-                read = np.ascontiguousarray(column.read(values, fill=False))
-                blanks, new = map(np.flatnonzero, column.unseen(read))
-                self._read[self.schema.positions[name]] = column.filled(read) if len(blanks) else read
-                self._unseen[name] = blanks, new
-        return self._unseen[name]
-
     def filled_in(self, names: Iterable[str]) -> dict[str, Array]:
-        """For those of some columns in which blanks were filled in, a mask of the rows."""
-        masks = {}
-        for name in names:
-            if self.schema[name].fills and len(blanks := self._find_unseen(name)[0]):
-                masks[name] = np.zeros(len(self), bool)
-                masks[name][blanks] = True
-        return masks
+        """For those of some columns in which blanks are filled in, a mask of the rows."""
+        self.require(names := list(names))
+        whole = {name for name, (blanks, _) in self._unseen.items() if not blanks}
+        columns = [self.schema[name] for name in names if self.schema[name].fills and name not in whole]
+        masks = {c.name: np.isnan(c.read(self.source[c.name], fill=False)) for c in columns}
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
     def count_unseen(self, names: Iterable[str]) -> dict[str, tuple[int, int]]:
-        """The numbers of blanks that were filled in and of new categories, for those columns that have any."""
+        """The numbers of blanks that are filled in and of new categories, for those columns that have any."""
         self.require(names := list(names))
-        found = {name: self._find_unseen(name) for name in names}
-        return {
-            name: (len(blanks), len(new)) for name, (blanks, new) in found.items() if len(blanks) + len(new)
-        }
+        for name in [name for name in names if name not in self._unseen]:
+            column, values = self.schema[name], self.source[name]
+            blanks = new = 0
+            if column.kind != "numeric" or not (
+                isinstance(values, np.ndarray) and values.dtype.kind in "iub"
+            ):
+                read = np.ascontiguousarray(column.read(values, fill=False))
+                blanks, new = (int(np.count_nonzero(cells)) for cells in column.unseen(read))
+                self._read[self.schema.positions[name]] = column.filled(read) if blanks else read
+            self._unseen[name] = blanks, new
+        return {name: self._unseen[name] for name in names if any(self._unseen[name])}
 
     def warning(self, names: Iterable[str]) -> UnseenValueWarning | None:
         """The warning about what training never showed in some columns, unless that was counted before."""
