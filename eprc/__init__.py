@@ -8,7 +8,8 @@ __all__ = ['PatternScorecard', 'EPRCClassifier', 'CEPClassifier', 'CAEPClassifie
            'Boost', 'ByClass', 'BestK', 'BestPattern', 'Covering', 'ByImbalance', 'Closed', 'Maximal', 'SupportVote',
            'CAEPVote', 'PBC4cipVote', 'Table', 'Pattern', 'parse_pattern', 'PatternSet', 'read_table', 'load_model',
            'report', 'explore', 'baselines', 'datasets', 'evaluation', 'example', 'plots', 'quality', 'widgets',
-           'evidence', 'explain', 'export', 'models', 'workbench', 'PatternRules', 'compare', 'upgrade_model']
+           'evidence', 'explain', 'export', 'models', 'workbench', 'PatternRules', 'compare', 'upgrade_model',
+           'RowVote']
 
 # %% ../nbs/internals/package.ipynb #a2c56645
 """Find rare cases in a table, and say why in patterns that a person can read."""
@@ -32,7 +33,7 @@ _HOMES = {
     "mine.search": ["SearchLimitError"],
     "refine.stages": ["generate", "prune", "boost", "Generate", "Prune", "Boost"],
     "refine.selection": ["ByClass", "BestK", "BestPattern", "Covering", "ByImbalance", "Closed", "Maximal"],
-    "vote": ["SupportVote", "CAEPVote", "PBC4cipVote"],
+    "vote": ["SupportVote", "CAEPVote", "PBC4cipVote", "RowVote"],
     "table": ["Table"],
     "patterns.conditions": ["Pattern"],
     "patterns.parsing": ["parse_pattern"],
@@ -84,7 +85,7 @@ if TYPE_CHECKING:
     from eprc.refine.stages import Boost, Generate, Prune, boost, generate, prune
     from eprc.reporting import report
     from eprc.table import Table
-    from eprc.vote import CAEPVote, PBC4cipVote, SupportVote
+    from eprc.vote import CAEPVote, PBC4cipVote, RowVote, SupportVote
     from eprc.workbench import explore
 
 # fmt: off
@@ -95,6 +96,6 @@ _all_ = [
     "Maximal", "SupportVote", "CAEPVote", "PBC4cipVote", "Table", "Pattern", "parse_pattern", "PatternSet",
     "read_table", "load_model", "report", "explore", "baselines", "datasets", "evaluation", "example",
     "plots", "quality", "widgets", "evidence", "explain", "export", "models", "workbench",
-    "PatternRules", "compare", "upgrade_model",
+    "PatternRules", "compare", "upgrade_model", "RowVote",
 ]
 # fmt: on

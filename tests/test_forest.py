@@ -82,16 +82,55 @@ def test_pbc4cip_is_the_same_under_the_multiprocessing_backend():
     assert shared.patterns_.to_frame().equals(alone.patterns_.to_frame())
 
 
-def test_information_gain_agrees_with_scikit_learn():
+def gini(a, b, c, d):
+    return -a * b / (a + b) - c * d / (c + d)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("gain", "entropy"), ("gini", "gini"), (gini, "gini")])
+def test_a_criterion_agrees_with_scikit_learn(ours, theirs):
     from sklearn.tree import DecisionTreeClassifier
 
     random = np.random.default_rng(0)
     X = random.normal(size=(200, 4))
     y = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(size=200) > 1
-    trees = grow_trees(bin_table(Table.from_data(X, y)), np.array([0]), 4, max_depth=3, hellinger=False)
-    rival = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0).fit(X, y).tree_
+    trees = grow_trees(bin_table(Table.from_data(X, y)), np.array([0]), 4, max_depth=3, criterion=ours)
+    rival = DecisionTreeClassifier(criterion=theirs, max_depth=3, random_state=0).fit(X, y).tree_
     assert sorted(trees.counts.sum(axis=1)) == sorted(rival.n_node_samples)
     assert trees.counts[trees.nodes[:, IS_LEAF] == 1].sum() == 200 and (trees.nodes[:, PARENT] < 0).sum() == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_function_takes_the_split_with_the_best_branch_for_any_class(seed):
+    def jaccard(rows, own):
+        return weights @ (rows & own) / (weights @ (rows | own))
+
+    X, y = random_table(seed, 60, n_classes=2 + seed % 2)
+    weights = np.random.default_rng(seed).uniform(1, 2, len(y)) if seed > 1 else np.ones(len(y))
+    stump = ForestMiner(1, 5, 1, lambda a, b, c, d: a / (a + b + c))(Table.from_data(X, y, weights))
+    branches = [rows for split in every_split(X, y >= 0, weights) if len(split) > 1 for rows in split]
+    best, taken = (
+        max(jaccard(rows, y == label) for rows in among for label in set(y))
+        for among in (branches, matches(stump, X).T)
+    )
+    assert taken == pytest.approx(best)
+
+
+def test_a_criterion_that_fails_says_why():
+    table = Table.from_data(*random_table(0, 60))
+    with pytest.raises(KeyError, match="typo"):
+        ForestMiner(criterion=lambda a, b, c, d: {}["typo"], n_jobs=2)(table)
+    with pytest.raises(ValueError, match="an array as long"):
+        ForestMiner(criterion=lambda a, b, c, d: a.sum())(table)
+    with pytest.raises(ValueError, match="a function or one of"):
+        ForestMiner(criterion="entropy")
+
+
+def test_the_papers_pbc4cip_is_built_from_the_selected_patterns():
+    X, y = random_table(0, 150)
+    patterns = PBC4cipClassifier.from_paper(n_trees=20, random_state=0).fit(X, y).patterns_
+    mined = ForestMiner(20, random_state=0)(Table.from_data(X, y))
+    assert np.bincount(patterns.labels).tolist() == np.ceil(np.bincount(mined.labels) / [10, 1]).tolist()
+    assert np.allclose(np.bincount(patterns.labels, patterns.weights), 1 - np.bincount(y) / len(y))
 
 
 def test_mean_accuracy_on_the_shared_folds(data_folder):

@@ -201,3 +201,41 @@ def test_functions_are_measures_in_a_frame():
     assert frame.columns[-4:].tolist() == ["misses", "lambda", "lambda_3", "lift"]
     assert (frame.misses + frame["lambda"] == np.where(patterns.is_rare, 6, 18)).all()
     assert patterns.to_frame({"c": misses}).c.tolist() == patterns.to_frame(misses).misses.tolist()
+
+
+@pytest.mark.parametrize("combine", [max, np.mean, len, np.prod])
+def test_a_row_vote_combines_each_classs_matching_weights(combine):
+    X, y = random_table(1, 150, n_classes=3)
+    model = eprc.PatternClassifier(vote=eprc.RowVote(combine)).fit(X, y)
+    patterns, expected = model.patterns_, np.zeros((len(X), 3))
+    for row, matched in enumerate(matches(patterns, X)):
+        for label in set(patterns.labels[matched]):
+            expected[row, label] = combine(patterns.support[matched & (patterns.labels == label)])
+    assert np.allclose(model.decision_function(X), expected) and expected.any()
+    for top in (None, 2):
+        assert np.allclose(model.explain(X, top).groupby("position").contribution.sum(), model.rare_score(X))
+    assert np.allclose(pickle.loads(pickle.dumps(model)).edit(X, y).rare_score(X), model.rare_score(X))
+
+
+def test_a_row_vote_is_never_exported_as_a_sum(tmp_path):
+    model = eprc.PatternClassifier(vote=eprc.RowVote(max)).fit(*eprc.example.payments())
+    with pytest.raises(ValueError, match="RowVote"):
+        model.to_sql()
+    with pytest.raises(TypeError, match="RowVote"):
+        model.save(tmp_path / "model.json")
+    assert not list(tmp_path.iterdir())
+
+
+def test_eprcs_tuning_sees_an_extra_stage():
+    """The stage makes the rare class's weights 8 times too large, so the best boost is an eighth of what it was."""
+    X, y = eprc.example.machines(share=0.2)
+    settings = {"rare_threshold": 0, "major_threshold": 0, "max_background": 0.2, "random_state": 0}
+    plain, staged = (
+        eprc.EPRCClassifier(steps=steps, **settings).fit(X, y) for steps in (None, [eprc.Boost(8)])
+    )
+    first, second = (model.tuning_results_.set_index("boost").objective for model in (plain, staged))
+    assert first.nunique() > 1 and second.idxmax() == pytest.approx(first.idxmax() / 8)
+    rare = staged.patterns_[staged.patterns_.is_rare]
+    assert (rare.weights / rare.support).max() >= 8 * staged.boost_ * 0.999
+    with pytest.raises(ValueError, match="plain sums"):
+        eprc.EPRCClassifier(steps=[eprc.BestPattern()]).fit(X, y)

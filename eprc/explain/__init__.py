@@ -23,7 +23,7 @@ from ..patterns import PatternSet, pattern_ids, pattern_texts
 from ..patterns.arrays import flatten
 from ..patterns.conditions import quote_name, quote_value
 from ..patterns.cover import ConditionTests, add_points, cover_blocks, unpack
-from ..patterns.scores import to_points, voting_covers, winners
+from ..patterns.scores import block_points, to_points, voting_covers, winners
 from ..table import Rows
 from ..table.columns import plain
 
@@ -44,9 +44,8 @@ class _Block(NamedTuple):
 def _blocks(patterns: PatternSet, rows: Rows) -> Iterator[_Block]:
     points, ones = to_points(patterns), np.ones(len(patterns), np.int64)
     for block, covers in voting_covers(patterns, rows):
-        totals = np.repeat(points.start[:, None], block.stop - block.start, axis=1)
-        add_points(covers, patterns.labels, points.patterns, totals)
-        n_votes = np.zeros_like(totals)
+        totals = block_points(patterns, points, covers, block.stop - block.start)
+        n_votes = np.zeros(totals.shape, np.int64)
         add_points(covers, patterns.labels, ones, n_votes)
         classes = np.arange(len(totals))[:, None]
         rival = winners(patterns, np.where(classes == patterns.rare, -(2**62), totals))
@@ -131,6 +130,7 @@ def _index(X: Any, n_rows: int) -> pd.Index[Any]:
 MAX_ENTRIES = 2_000_000
 NO_MATCH = "no pattern matched"
 _SPECIAL = {"none": NO_MATCH, "others": "the other patterns that matched", "start": "starting score"}
+_SPECIAL["vote"] = "what the vote's function makes of them, less their sum"
 
 
 def _entries(patterns: PatternSet, rows: Rows, top: int | None) -> Array:
@@ -138,7 +138,8 @@ def _entries(patterns: PatternSet, rows: Rows, top: int | None) -> Array:
     points, parts, n_entries = to_points(patterns), [np.empty((3, 0), np.int64)], 0
     for block in _blocks(patterns, rows):
         start, most = points.start @ block.sides, top or len(patterns)
-        special = np.array([block.n_votes == 0, block.n_votes > most, start != 0])
+        combined = callable(patterns.voters) & (block.n_votes > 0) & (block.n_votes <= most)
+        special = np.array([block.n_votes == 0, block.n_votes > most, start != 0, combined])
         n_entries += int(np.minimum(block.n_votes, most).sum() + special.sum())
         if n_entries > MAX_ENTRIES:
             raise ValueError(
@@ -147,7 +148,7 @@ def _entries(patterns: PatternSet, rows: Rows, top: int | None) -> Array:
             )
         row, pattern = _votes(patterns, points.patterns, block, top)
         worth = points.patterns[pattern] * block.sides[patterns.labels[pattern], row]
-        rest = block.lead - start - np.bincount(row, worth, len(start)).astype(np.int64)
+        rest = (block.lead - start - np.bincount(row, worth, len(start))).astype(np.int64)
         kind, where = np.nonzero(special)
         parts.append(np.array([block.rows.start + row, pattern, worth]))
         parts.append(
@@ -180,7 +181,8 @@ def explain(patterns: PatternSet, X: Any, top: int | None = None) -> pd.DataFram
     DataFrame
         The `row`'s index label and its `position` in X; the pattern's `id`, text and `label`; the row's own
         `values`; and the `contribution`. A row's contributions add up to its `rare_score`. The id is "none"
-        for a row that matches nothing, "others" for what `top` left out, and "start" for the starting score.
+        for a row that matches nothing, "others" for what `top` left out, "start" for the starting score,
+        and "vote" for the difference that a `RowVote` makes.
     """
     check_number("top", top, 1, whole=True, optional=True)
     rows = patterns.schema.rows(X)

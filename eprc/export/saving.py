@@ -110,6 +110,10 @@ def to_record(model: Any) -> SavedModel:
     if not _is_ours(model, MODELS):
         raise TypeError(f"A {kind} cannot be saved as JSON. These can: {', '.join(MODELS)}.")
     patterns: PatternSet = model.patterns_
+    if callable(patterns.voters):
+        raise TypeError(
+            "A RowVote needs its function to predict, and a model file holds no code. Use pickle."
+        )
     labels, schema = patterns.classes.tolist(), patterns.schema
     if not all(isinstance(label, str | int | float) for label in labels):
         raise TypeError(

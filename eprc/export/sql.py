@@ -114,8 +114,8 @@ def _reason_texts(reasons: list[Reason], marks: str, dialect: Dialect) -> str:
 def _check(patterns: PatternSet, dialect: Dialect) -> None:
     if not isinstance(patterns.voters, str):  # that would need a sort within each row
         raise ValueError(
-            "A model in which a share of the matching patterns vote cannot be written as SQL. "
-            "Select with BestK(per_row=False) or BestPattern()."
+            "A model in which a share of the matching patterns vote, or a function combines them, cannot be "
+            "written as SQL. Select with BestK(per_row=False) or BestPattern(), and use no RowVote."
         )
     if len(patterns.items) > dialect.most_conditions:
         raise ValueError(

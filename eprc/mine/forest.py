@@ -7,7 +7,7 @@ __all__ = ['ForestMiner']
 
 # %% ../../nbs/book/09_trees.ipynb #b0792a09
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -17,7 +17,9 @@ from ..core.progress import progress
 from ..core.seeds import draw_seeds
 from .entities import well_supported
 from .paths import as_patterns, grow_paths
+from .trees import CRITERIA
 from ..patterns import PatternSet
+from ..quality import MEASURES, Measure
 from ..table import Table
 from ..table.bins import bin_table
 
@@ -36,8 +38,10 @@ class ForestMiner:
         The columns drawn at each node; None for floor(log2(columns)) + 1.
     max_depth : int, default=None
         The most splits on a path, and so a limit on the length of a pattern.
-    criterion : {"hellinger", "gain"}, default="hellinger"
-        The measure of a split: Hellinger distance or information gain.
+    criterion : {"hellinger", "gain", "gini"}, a measure's name or callable, default="hellinger"
+        What makes a split good: Hellinger distance, information gain or the fall in Gini impurity. A function
+        is given arrays (a, b, c, d): one class's rows and the other rows in a branch, and then in the rest of
+        the node. The split with the highest value, for any branch and class, is taken.
     random_state : int, default=None
         The seed of the draws of columns.
     n_jobs : int, default=None
@@ -47,7 +51,7 @@ class ForestMiner:
     n_trees: int = 150
     max_features: int | None = None
     max_depth: int | None = None
-    criterion: Literal["hellinger", "gain"] = "hellinger"
+    criterion: str | Measure = "hellinger"
     random_state: Any = None
     n_jobs: int | None = None
 
@@ -55,16 +59,12 @@ class ForestMiner:
         check_number("n_trees", self.n_trees, 1, whole=True)
         check_number("max_features", self.max_features, 1, whole=True, optional=True)
         check_number("max_depth", self.max_depth, 1, whole=True, optional=True)
-        if self.criterion not in ("hellinger", "gain"):
-            raise ValueError(f"criterion must be 'hellinger' or 'gain', not {self.criterion!r}.")
+        if not callable(self.criterion) and self.criterion not in (names := [*CRITERIA, *MEASURES]):
+            raise ValueError(f"criterion must be a function or one of {names}, not {self.criterion!r}.")
 
     def __call__(self, table: Table) -> PatternSet:
         bins, workers = bin_table(table, n_jobs=self.n_jobs), effective_n_jobs(self.n_jobs)
-        settings = (
-            self.max_features or len(bins.codes).bit_length(),
-            self.max_depth,
-            self.criterion == "hellinger",
-        )
+        settings = self.max_features or len(bins.codes).bit_length(), self.max_depth, self.criterion
         n_batches = workers * -(-self.n_trees * len(table) // (500_000 * workers))
         seeds = np.array_split(draw_seeds(self.random_state, self.n_trees), min(n_batches, self.n_trees))
         jobs = (delayed(grow_paths)(bins, batch, *settings) for batch in progress(seeds, "Growing trees"))

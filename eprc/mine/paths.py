@@ -31,6 +31,7 @@ from eprc.mine.trees import (
 )
 from ..patterns import PatternSet
 from ..patterns.conditions import Condition, Missing, OneOf, Range
+from ..quality import Measure
 from ..table import Table
 from ..table.bins import MAX_BINS, Bins
 
@@ -126,9 +127,11 @@ def _without_repeats(paths: Paths) -> Paths:
     return Paths(codes[new], *take_runs(offsets, items, kept), counts[kept], mass[kept])
 
 
-def grow_paths(bins: Bins, seeds: Array, n_features: int, max_depth: int | None, hellinger: bool) -> Paths:
+def grow_paths(
+    bins: Bins, seeds: Array, n_features: int, max_depth: int | None, criterion: str | Measure
+) -> Paths:
     """Grow a batch of trees, and take their distinct patterns."""
-    nodes, counts, mass = grow_trees(bins, seeds, n_features, max_depth, hellinger)
+    nodes, counts, mass = grow_trees(bins, seeds, n_features, max_depth, criterion)
     leaves = np.flatnonzero((nodes[:, IS_LEAF] == 1) & (nodes[:, PARENT] >= 0))
     room = np.minimum(nodes[leaves, DEPTH], len(bins.codes)).sum()
     offsets, codes = (

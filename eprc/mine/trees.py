@@ -5,26 +5,34 @@
 # %% ../../nbs/internals/mine/trees.ipynb #c3cf183f
 from __future__ import annotations
 
-from typing import NamedTuple
+from ctypes import CFUNCTYPE, c_int64
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core import Array
 from ..core.kernels import kernel, lowest_bit
+from ..quality import Measure, get_measure
 from ..table.bins import MISSING, UNLISTED, Bins
 
 # %% auto #0
-__all__ = ['AT_MOST', 'EQUAL', 'EITHER', 'ABOVE', 'UNEQUAL', 'PRESENT', 'ABSENT', 'PARENT', 'COLUMN', 'TEST', 'BIN', 'DEPTH',
-           'IS_LEAF', 'Trees', 'grow_trees']
+__all__ = ['CRITERIA', 'HELLINGER', 'GAIN', 'GINI', 'MEASURE', 'AT_MOST', 'EQUAL', 'EITHER', 'ABOVE', 'UNEQUAL', 'PRESENT',
+           'ABSENT', 'PARENT', 'COLUMN', 'TEST', 'BIN', 'DEPTH', 'IS_LEAF', 'Trees', 'grow_trees']
 
 # %% ../../nbs/internals/mine/trees.ipynb #e352aa67
+CRITERIA = ("hellinger", "gain", "gini")
+HELLINGER, GAIN, GINI, MEASURE = range(4)
+
+
 @kernel
-def _mixing(own: float, rest: float, hellinger: bool) -> float:
+def _mixing(own: float, rest: float, criterion: int) -> float:
     """How mixed a group of rows is. A split's merit is the share of its node's mixing that it removes."""
     if own <= 1e-9 or rest <= 1e-9:
         return 0.0
-    if hellinger:
+    if criterion == HELLINGER:
         return np.sqrt(own * rest)
+    if criterion == GINI:
+        return own * rest / (own + rest)
     return own * np.log1p(rest / own) + rest * np.log1p(own / rest)
 
 # %% ../../nbs/internals/mine/trees.ipynb #49af6580
@@ -33,47 +41,85 @@ AT_MOST, EQUAL, EITHER, ABOVE, UNEQUAL, PRESENT, ABSENT = range(7)
 
 
 @kernel
-def _best_in_column(
-    histogram: Array, bins: Array, n_bins: int, ordered: bool, hellinger: bool, mass: Array, node: int
-) -> tuple[float, int, int, int]:
-    """The best split of one column's histogram: its merit, its kind, and its one or two bins."""
-    n_classes, best, kind, first, second = len(histogram), 0.0, PRESENT, 0, 0
-    total = lacking = 0.0
-    for label in range(n_classes):
-        total += mass[node, label]
-        lacking += histogram[label, MISSING]
-    for label in range(1 if n_classes == 2 else n_classes):
-        whole = _mixing(mass[node, label], total - mass[node, label], hellinger)
-        if whole == 0:
+def _list_splits(
+    histogram: Array,
+    bins: Array,
+    n_bins: int,
+    ordered: bool,
+    every: bool,
+    splits: Array,
+    sides: Array,
+    n: int,
+) -> int:
+    """Add one column's splits to the `n` listed so far, for each class in turn, and say how many there are now.
+
+    `splits` gets the kind and the one or two bins. `sides` gets the class's mass and the others' in three branches.
+    """
+    for label in range(1 if len(histogram) == 2 and not every else len(histogram)):
+        all_own = all_rest = absent_rest = 0.0
+        for other in range(len(histogram)):
+            known = 0.0
+            for step in range(n_bins):
+                known += histogram[other, bins[step]]
+            all_own += known if other == label else 0.0
+            all_rest += known if other != label else 0.0
+            absent_rest += histogram[other, MISSING] if other != label else 0.0
+        absent_own = histogram[label, MISSING]
+        if not n_bins or all_own + absent_own == 0:
             continue
-        aside = _mixing(histogram[label, MISSING], lacking - histogram[label, MISSING], hellinger)
-        all_own = mass[node, label] - histogram[label, MISSING]
-        all_rest = total - lacking - all_own
-        least, at = _mixing(all_own, all_rest, hellinger), -1
+        if absent_own + absent_rest > 0:
+            splits[n, 0], splits[n, 1], splits[n, 2] = PRESENT, 0, 0
+            sides[n, 0, 0], sides[n, 1, 0], sides[n, 2, 0] = all_own, absent_own, 0
+            sides[n, 0, 1], sides[n, 1, 1], sides[n, 2, 1] = all_rest, absent_rest, 0
+            n += 1
         own = rest = last_own = last_rest = 0.0
         for step in range(
-            n_bins if n_bins > 1 and (ordered or n_bins == 2 or n_bins < total - lacking) else 0
+            n_bins if n_bins > 1 and (ordered or n_bins == 2 or n_bins < all_own + all_rest) else 0
         ):
             here_own, here_rest = histogram[label, bins[step]], 0.0
-            for other in range(n_classes):
+            for other in range(len(histogram)):
                 here_rest += histogram[other, bins[step]] if other != label else 0.0
-            if not ordered:
-                own, rest = here_own, here_rest
-            if (here_own + last_own > 0 and here_rest + last_rest > 0) if ordered else bins[step] != UNLISTED:
-                mixing = _mixing(own, rest, hellinger) + _mixing(all_own - own, all_rest - rest, hellinger)
-                if mixing < least - 1e-12 * whole:
-                    least, at = mixing, step
+            if ordered:
+                wanted = step > 0 and (every or (here_own + last_own > 0 and here_rest + last_rest > 0))
+            else:
+                wanted, own, rest = bins[step] != UNLISTED, here_own, here_rest
+            if wanted:
+                splits[n, 0], splits[n, 1], splits[n, 2] = EQUAL, bins[step], 0
+                if ordered:
+                    splits[n, 0], splits[n, 1] = AT_MOST, (bins[step - 1] + bins[step] - 1) // 2
+                elif n_bins == 2 and bins[1] != UNLISTED:
+                    splits[n, 0], splits[n, 1], splits[n, 2] = EITHER, bins[0], bins[1]
+                sides[n, 0, 0], sides[n, 1, 0], sides[n, 2, 0] = own, all_own - own, absent_own
+                sides[n, 0, 1], sides[n, 1, 1], sides[n, 2, 1] = rest, all_rest - rest, absent_rest
+                n += 1
             own, rest, last_own, last_rest = own + here_own, rest + here_rest, here_own, here_rest
-        merit = 1 - (least + aside) / whole
+    return n
+
+# %% ../../nbs/internals/mine/trees.ipynb #712278dc
+@kernel
+def _best_split(sides: Array, n: int, criterion: int) -> int:
+    """The position of the best of the first `n` splits, or -1 if none removes any mixing."""
+    best, chosen = 0.0, -1
+    for split in range(n):
+        own = rest = left = 0.0
+        for branch in range(3):
+            own, rest = own + sides[split, branch, 0], rest + sides[split, branch, 1]
+            left += _mixing(sides[split, branch, 0], sides[split, branch, 1], criterion)
+        merit = 1 - left / _mixing(own, rest, criterion)
         if merit > best + 1e-12:
-            best, kind, first, second = merit, EQUAL, bins[at], 0
-            if at < 0:
-                kind, first = PRESENT, 0
-            elif ordered:
-                kind, first = AT_MOST, (bins[at - 1] + bins[at] - 1) // 2
-            elif n_bins == 2 and bins[1] != UNLISTED:
-                kind, first, second = EITHER, bins[0], bins[1]
-    return best, kind, first, second
+            best, chosen = merit, split
+    return chosen
+
+
+def _best_by_measure(sides: Array, measure: Measure) -> int:
+    """The position of the best split by a function of the four counts, or -1 if it is undefined for all."""
+    inside, outside = sides[:, :2].reshape(-1, 2), (sides[:, 1::-1] + sides[:, 2:]).reshape(-1, 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        merits = np.asarray(measure(*inside.T, *outside.T), np.float64)
+    if merits.shape != (len(inside),):
+        raise ValueError("A criterion is given arrays a, b, c and d, and must return an array as long.")
+    defined = np.flatnonzero(merits > -np.inf)
+    return int(defined[merits[defined].argmax()]) // 2 if len(defined) else -1
 
 # %% ../../nbs/internals/mine/trees.ipynb #7190d3cb
 @kernel
@@ -162,13 +208,25 @@ class _Rows(NamedTuple):
 
 # %% ../../nbs/internals/mine/trees.ipynb #fd795126
 @kernel
-def _grow(table: _Rows, seeds: Array, settings: tuple[int, int, bool], trees: Trees, starts: Array) -> int:
-    """Grow one tree for each seed, level by level, into `trees`; give the number of nodes."""
+def _grow(
+    table: _Rows,
+    seeds: Array,
+    settings: tuple[int, int, int],
+    trees: Trees,
+    starts: Array,
+    sides: Array,
+    ask: Any,
+) -> int:
+    """Grow one tree for each seed, level by level, into `trees`; give the number of nodes.
+
+    If the criterion is a MEASURE, `ask(n)` gives the best of the first `n` splits in `sides`.
+    """
     codes, ordered, lacks, by_class, sizes, weights = table
-    (n_features, max_depth, hellinger), (nodes, counts, mass) = settings, trees
+    (n_features, max_depth, criterion), (nodes, counts, mass) = settings, trees
     n_classes, n_nodes, node = len(sizes), 0, 0
     rows, spare, columns = np.empty_like(by_class), np.empty_like(by_class), np.empty(len(codes), np.int64)
     histogram, bins = np.zeros((n_classes, 256)), np.zeros(260, np.int64)
+    splits = np.empty((len(sides), 4), np.int64)
     for seed in seeds:
         state, start = np.uint64(seed), 0
         for at in range(len(rows)):
@@ -186,29 +244,37 @@ def _grow(table: _Rows, seeds: Array, settings: tuple[int, int, bool], trees: Tr
                     mass[node, label] += weights[rows[starts[node, label] + at]]
                 total, n_present = total + mass[node, label], n_present + (counts[node, label] > 0)
 
-            best, column = (0.0, PRESENT, 0, 0), -1
-            for draw in range(
-                n_features if n_present > 1 and total > 2 and nodes[node, DEPTH] < max_depth else 0
-            ):
+            n_splits, may_split = 0, n_present > 1 and total > 2 and nodes[node, DEPTH] < max_depth
+            for draw in range(n_features if may_split else 0):
                 state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                 pick = draw + (np.int64(state >> np.uint64(33)) * (len(columns) - draw) >> 31)
-                columns[draw], columns[pick] = columns[pick], columns[draw]
-                n_bins = _count_bins(
-                    codes[columns[draw]], rows, weights, starts, counts, node, histogram, bins
+                column = columns[pick]
+                columns[draw], columns[pick] = column, columns[draw]
+                n_bins = _count_bins(codes[column], rows, weights, starts, counts, node, histogram, bins)
+                end = _list_splits(
+                    histogram, bins, n_bins, ordered[column], criterion == MEASURE, splits, sides, n_splits
                 )
-                split = _best_in_column(
-                    histogram, bins, n_bins, ordered[columns[draw]], hellinger, mass, node
-                )
-                if split[0] > best[0] + 1e-12:
-                    best, column = split, columns[draw]
+                for split in range(n_splits, end):
+                    splits[split, 3] = column
+                n_splits = end
                 for label in range(n_classes):
                     histogram[label, MISSING] = 0
                     for step in range(n_bins):
                         histogram[label, bins[step]] = 0
 
-            nodes[node, IS_LEAF] = column < 0
-            _, kind, first, second = best
-            for branch in range(3 if column >= 0 else 0):
+            best = (
+                ask(n_splits)
+                if n_splits and criterion == MEASURE
+                else _best_split(sides, n_splits, criterion)
+            )
+            nodes[node, IS_LEAF] = best < 0
+            for branch in range(3 if best >= 0 else 0):
+                kind, first, second, column = (
+                    splits[best, 0],
+                    splits[best, 1],
+                    splits[best, 2],
+                    splits[best, 3],
+                )
                 test, code, low, high = ABSENT, 0, 0, MISSING  # each branch takes from the rows that are left
                 if branch == 0:
                     test, code = (EQUAL if kind == EITHER else kind), first
@@ -240,7 +306,11 @@ def _grow(table: _Rows, seeds: Array, settings: tuple[int, int, bool], trees: Tr
 
 
 def grow_trees(
-    bins: Bins, seeds: Array, n_features: int, max_depth: int | None = None, hellinger: bool = True
+    bins: Bins,
+    seeds: Array,
+    n_features: int,
+    max_depth: int | None = None,
+    criterion: str | Measure = "hellinger",
 ) -> Trees:
     """Grow one tree for each seed, drawing `n_features` columns at each node."""
     room = 2 * len(bins.by_class) * len(seeds) + 1  # memory that is not reached costs nothing
@@ -248,6 +318,21 @@ def grow_trees(
     trees = Trees(np.empty((room, 6), np.int32), counts, np.empty(counts.shape))
     weights = np.empty(0) if bins.weights is None else bins.weights
     rows = _Rows(bins.codes, bins.ordered, bins.lacking, bins.by_class, bins.sizes, weights)
-    settings = (min(n_features, len(bins.codes)), max_depth or len(bins.by_class), hellinger)
-    size = _grow(rows, seeds, settings, trees, starts)
+    n_features = min(n_features, len(bins.codes))
+    sides, errors = np.empty((256 * n_features * len(bins.sizes) + 1, 3, 2)), []
+
+    def ask(n_splits: int) -> int:
+        try:
+            return -1 if errors else _best_by_measure(sides[:n_splits].clip(0), get_measure(criterion))
+        except (
+            BaseException
+        ) as error:  # it cannot pass through the kernel, so growth stops and it is raised below
+            errors.append(error)
+            return -1
+
+    code = CRITERIA.index(criterion) if criterion in CRITERIA else MEASURE
+    settings = (n_features, max_depth or len(bins.by_class), code)
+    size = _grow(rows, seeds, settings, trees, starts, sides, CFUNCTYPE(c_int64, c_int64)(ask))
+    if errors:
+        raise errors[0]
     return Trees(*(array[:size] for array in trees))

@@ -14,7 +14,7 @@ import numpy as np
 from ..mine.emerging import mine_items
 from ..mine.items import find_items
 from .cep import emerging_miner
-from .classifier import VotingModel
+from .classifier import VotingModel, apply_steps, checked_steps
 from ..patterns import Miner, PatternSet, Step
 from ..patterns.cover import unpack
 from ..refine.stages import best_items, boost, generate, prune
@@ -54,6 +54,9 @@ class EPRCClassifier(VotingModel):
         The rare rows' worth of support added to both sides of an item's growth rate; 0 gives raw rates.
     generation : {"inherit", "recount", None}, default="inherit"
         Stage 1: whether new patterns take their parent's support or their own. None skips the stage.
+    steps : list of callables, default=None
+        Stages of your own, between the first and the second: functions from a `PatternSet` and a `Table` to
+        a `PatternSet`. They run on every tuning split too, so the three numbers are chosen to suit them.
     rare_threshold, major_threshold : float, default=None
         Stage 2: the least mean item growth rate of a pattern of the rare class, and of the others.
         None tunes it, and 0 prunes nothing.
@@ -103,6 +106,7 @@ class EPRCClassifier(VotingModel):
         min_columns: int = 8,
         smoothing: float = 1.0,
         generation: str | None = "inherit",
+        steps: Sequence[Step] | None = None,
         rare_threshold: float | None = None,
         major_threshold: float | None = None,
         boost: float | None = None,
@@ -118,7 +122,12 @@ class EPRCClassifier(VotingModel):
         kinds: Any = None,
     ) -> None:
         self.min_support, self.max_background, self.max_length = min_support, max_background, max_length
-        self.min_columns, self.smoothing, self.generation = min_columns, smoothing, generation
+        self.min_columns, self.smoothing, self.generation, self.steps = (
+            min_columns,
+            smoothing,
+            generation,
+            steps,
+        )
         self.rare_threshold, self.major_threshold, self.boost = rare_threshold, major_threshold, boost
         self.objective, self.tuning, self.n_splits = objective, tuning, n_splits
         self.max_patterns, self.max_candidates, self.random_state = max_patterns, max_candidates, random_state
@@ -169,11 +178,15 @@ class EPRCClassifier(VotingModel):
         if self.generation not in ("inherit", "recount", None):
             raise ValueError(f"generation must be 'inherit', 'recount' or None, not {self.generation!r}.")
         tuner = Tuner(**{name: getattr(self, name) for name in Tuner.__match_args__})
+        steps = checked_steps(self.steps)
+
+        def mine_split(part: Table) -> PatternSet:
+            return apply_steps(steps, self._mine(part), part)
 
         def prune_and_boost(patterns: PatternSet, table: Table) -> PatternSet:
-            chosen, self.tuning_results_ = tuner(self._mine, patterns, table)
+            chosen, self.tuning_results_ = tuner(mine_split, patterns, table)
             self.rare_threshold_, self.major_threshold_, self.boost_ = chosen
             pruned = prune(patterns, table, self.rare_threshold_, self.major_threshold_, self.smoothing)
             return boost(pruned, self.boost_)
 
-        return self._settle_and_mine, [prune_and_boost], SupportVote()
+        return self._settle_and_mine, [*steps, prune_and_boost], SupportVote()

@@ -7,11 +7,13 @@ __all__ = ['PBC4cipClassifier']
 
 # %% ../../nbs/book/10_pbc4cip.ipynb #6ad46c2f
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ..mine.forest import ForestMiner
-from .classifier import VotingModel, apply_step
+from .classifier import VotingModel, apply_steps
 from ..patterns import Miner, PatternSet, Step
+from ..quality import Measure
+from ..refine.selection import ByClass
 from ..table import Table
 from ..vote import PBC4cipVote, SupportVote, class_weights
 
@@ -28,7 +30,8 @@ class PBC4cipClassifier(VotingModel):
         None keeps all the patterns.
     weights_from : {"mined", "selected"}, default="mined"
         Whose supports the class weights are computed from. With "mined", a class loses the votes of the
-        patterns that the selection drops. With "selected", its remaining patterns take them over.
+        patterns that the selection drops. With "selected", as in the 2017 paper, its remaining patterns take
+        them over.
     max_features, max_depth, criterion, random_state, n_jobs
         As for `ForestMiner`.
     memory : str or joblib.Memory, default=None
@@ -55,7 +58,7 @@ class PBC4cipClassifier(VotingModel):
         weights_from: Literal["mined", "selected"] = "mined",
         max_features: int | None = None,
         max_depth: int | None = None,
-        criterion: Literal["hellinger", "gain"] = "hellinger",
+        criterion: str | Measure = "hellinger",
         random_state: Any = None,
         n_jobs: int | None = None,
         memory: Any = None,
@@ -69,6 +72,24 @@ class PBC4cipClassifier(VotingModel):
         self.random_state, self.n_jobs, self.memory = random_state, n_jobs, memory
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
 
+    @classmethod
+    def from_paper(cls, **changes: Any) -> Self:
+        """Selection by class as the 2017 paper gives it: k = 10% by Jaccard, and weights from the patterns kept.
+
+        Parameters
+        ----------
+        **changes
+            Any parameters of `PBC4cipClassifier`, such as another `selection` or a `random_state`.
+
+        Examples
+        --------
+        >>> import eprc
+        >>> eprc.PBC4cipClassifier.from_paper(random_state=0).weights_from
+        'selected'
+        """
+        paper: dict[str, Any] = {"selection": ByClass(0.1), "weights_from": "selected"}
+        return cls(**paper | changes)
+
     def _parts(self) -> tuple[Miner, Sequence[Step], Step]:
         if self.weights_from not in ("mined", "selected"):
             raise ValueError(f"weights_from must be 'mined' or 'selected', not {self.weights_from!r}.")
@@ -81,7 +102,7 @@ class PBC4cipClassifier(VotingModel):
             return miner, [selection], PBC4cipVote()
 
         def select_and_weigh(mined: PatternSet, table: Table) -> PatternSet:
-            kept = apply_step(selection, mined, table)
+            kept = apply_steps([selection], mined, table)
             return kept.reweigh(kept.weights * class_weights(mined, table)[kept.labels])
 
         return miner, [select_and_weigh], SupportVote()

@@ -85,8 +85,9 @@ class PatternSet(PatternArrays):
         What each pattern adds to its label's score.
     start : array of shape (n_classes,) or None
         Each class's score before any pattern votes; None for zeros.
-    voters : "all", "first" or float
+    voters : "all", "first", float or callable
         Which of the patterns that match a row vote: all, only the first, or the first share of each class's.
+        With a function all vote, and it combines their weights in place of the sum; see `RowVote`.
     credits : array of shape (n_patterns,) or None
         In a fitted model, the weights as they were before the vote rescaled them.
     """

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/patterns/arrays.ipynb #4b5e57f6
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -59,7 +59,7 @@ class PatternArrays:
     mass: Array
     weights: Array
     start: Array | None = None
-    voters: Literal["all", "first"] | float = "all"
+    voters: Literal["all", "first"] | float | Callable[[Array], float] = "all"
     credits: Array | None = None
 
     def __len__(self) -> int:

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/patterns/scores.ipynb #8cfc798d
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,8 @@ from . import PatternSet
 from .cover import add_points, pack, unpack
 
 # %% auto #0
-__all__ = ['Points', 'to_points', 'voting_covers', 'class_points', 'class_scores', 'winners', 'predict', 'rare_score']
+__all__ = ['Points', 'to_points', 'voting_covers', 'block_points', 'class_points', 'class_scores', 'winners', 'predict',
+           'rare_score']
 
 # %% ../../nbs/internals/patterns/scores.ipynb #05167f7f
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,8 @@ def to_points(patterns: PatternSet) -> Points:
     start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
     values = np.concatenate([patterns.weights, start])
     total = np.abs(values).sum()
-    whole = total < 1e15 and (values == values.round()).all()
-    scale = 1.0 if whole else 10.0 ** min(np.floor(15 - np.log10(total)), 300)
+    whole = total < 1e15 and (values == values.round()).all() and not callable(patterns.voters)
+    scale = 1.0 if whole else 10.0 ** min(np.floor(15 - np.log10(total or 1)), 300)
     points = np.rint(values * scale).astype(np.int64)
     return Points(points[: len(patterns)], points[len(patterns) :], float(scale))
 
@@ -44,7 +45,7 @@ def voting_covers(patterns: PatternSet, X: Any) -> Iterator[tuple[slice, Array]]
     for block, covers in patterns.covers(X):
         if patterns.voters == "first":
             covers[1:] &= ~np.bitwise_or.accumulate(covers[:-1], axis=0)
-        elif not isinstance(patterns.voters, str):
+        elif isinstance(patterns.voters, float | int):
             for label in np.unique(patterns.labels):
                 own = np.flatnonzero(patterns.labels == label)
                 for word in range(covers.shape[1]):
@@ -55,14 +56,36 @@ def voting_covers(patterns: PatternSet, X: Any) -> Iterator[tuple[slice, Array]]
         yield block, covers
 
 
+def _combined(patterns: PatternSet, combine: Callable[[Array], float], covers: Array, n_rows: int) -> Array:
+    """A function of the weights that each class has on each row, and 0 where it has none (classes × rows)."""
+    pattern, row = np.nonzero(unpack(covers, n_rows))
+    cells = patterns.labels[pattern] * np.int64(n_rows) + row
+    order = np.argsort(cells, kind="stable")
+    present, starts = np.unique(cells[order], return_index=True)
+    scores = np.zeros((len(patterns.classes), n_rows))
+    scores.flat[present] = [
+        float(combine(own)) for own in np.split(patterns.weights[pattern[order]], starts)[1:]
+    ]
+    if not np.isfinite(scores).all():
+        raise ValueError(f"The vote's function {combine!r} must give finite numbers.")
+    return scores
+
+
+def block_points(patterns: PatternSet, points: Points, covers: Array, n_rows: int) -> Array:
+    """Each class's points for one block of rows, from its `voting_covers` (classes × rows)."""
+    totals = np.repeat(points.start[:, None], n_rows, axis=1)
+    if callable(patterns.voters):
+        return totals + points.scale * _combined(patterns, patterns.voters, covers, n_rows)
+    add_points(covers, patterns.labels, points.patterns, totals)
+    return totals
+
+
 def class_points(patterns: PatternSet, X: Any) -> Array:
-    """Each class's score for each row, in whole points (classes × rows)."""
+    """Each class's score for each row, in points (classes × rows)."""
     rows, points = patterns.schema.rows(X), to_points(patterns)
-    totals = np.empty((len(patterns.classes), len(rows)), np.int64)
+    totals = np.empty((len(patterns.classes), len(rows)), float if callable(patterns.voters) else np.int64)
     for block, covers in voting_covers(patterns, rows):
-        part = np.repeat(points.start[:, None], block.stop - block.start, axis=1)
-        add_points(covers, patterns.labels, points.patterns, part)
-        totals[:, block] = part
+        totals[:, block] = block_points(patterns, points, covers, block.stop - block.start)
     return totals
 
 

@@ -37,6 +37,10 @@ class Grid(NamedTuple):
 
 def grid_hits(patterns: PatternSet, growth: Array, held: Table, grid: Grid) -> Array:
     """For each setting, the mass of each class that is predicted rightly, and of other rows that is flagged."""
+    if patterns.voters != "all" or patterns.start is not None or (patterns.weights < 0).any():
+        raise ValueError(
+            "EPRC's tuning needs plain sums: every matching pattern votes, with a weight of 0 or more."
+        )
     n_classes, n_bands = len(held.classes), 1 + max(len(grid.rare_threshold), len(grid.major_threshold))
     passed = [np.searchsorted(thresholds, growth, side="right") for thresholds in grid[:2]]
     layer = (patterns.labels * n_bands + np.where(patterns.is_rare, *passed)).astype(np.int32)

@@ -27,9 +27,9 @@ from .panel import Panel, slider
 __all__ = ['replay', 'tree']
 
 # %% ../../nbs/internals/widgets/trees.ipynb #edb1f5c9
-def replay(table: Table, bins: Bins, hellinger: bool, most: int = 15) -> list[PatternSet]:
+def replay(table: Table, bins: Bins, criterion: str, most: int = 15) -> list[PatternSet]:
     """The leaves of one tree over numeric columns, after each of its first splits."""
-    nodes = grow_trees(bins, np.array([0]), len(bins.codes), most, hellinger).nodes
+    nodes = grow_trees(bins, np.array([0]), len(bins.codes), most, criterion).nodes
     leaves, stages = {0: Pattern([])}, []
     for parent in np.unique(nodes[1:, PARENT])[:most].tolist():
         path = leaves.pop(parent)
@@ -85,7 +85,10 @@ def tree(X: Any, y: Any, *, columns: Sequence[str] | None = None, pos_label: Any
     names = plane_columns(whole, columns)
     table = Table.from_data(X, y, pos_label=pos_label, ban=set(whole.source) - set(names))
     bins = bin_table(table)
-    trees = {"Hellinger distance": replay(table, bins, True), "Information gain": replay(table, bins, False)}
+    trees = {
+        "Hellinger distance": replay(table, bins, "hellinger"),
+        "Information gain": replay(table, bins, "gain"),
+    }
     if not all(trees.values()):
         raise ValueError(f"No cut of {names} separates the classes at all.")
 
