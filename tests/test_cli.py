@@ -129,7 +129,7 @@ def test_a_stream_gives_the_same_rows_and_one_note(run, monkeypatch):
     totals = f";;{frame.amount.sum():.2f};;;\n".replace(".", ",")
     Path("a.csv").write_text(frame.to_csv(index=False, sep=";", decimal=",") + totals)
     whole = run("predict model.json a.csv")
-    monkeypatch.setattr("eprc.io.sources.BLOCK", 2000)
+    monkeypatch.setattr("eprc.io.cells.BLOCK", 2000)
     assert run("predict model.json a.csv") == whole
     assert len(cells(io.StringIO(whole))) == 600
     assert re.findall(r"(\d+) in a new category of 600", run.notes) == [str((frame.shop == "13").sum())]

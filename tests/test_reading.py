@@ -5,6 +5,7 @@ import lzma
 import pickle
 import zipfile
 from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -73,6 +74,8 @@ UNTIDY = {
     "CR": TIDY.replace("\n", "\r"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in TIDY.splitlines()),
     "quoted with spaces": "".join('"' + line.replace(",", '" , "') + '"\n' for line in TIDY.splitlines()),
+    "each line quoted whole": "".join(f'"{line}"\r\n' for line in TIDY.replace("Köln", '""Köln""').splitlines()),
+    "another separator": "sep=¦\n" + TIDY.replace(",", "¦"),
     "spaces": TIDY.replace(",", " ,\u00a0"),
     "blank rows": "\n" + TIDY.replace("\n", "\n\n  \n,,,,,,,\n"),
     "trailing separator": TIDY.replace("\n", ",\n"),
@@ -333,8 +336,9 @@ def test_names_typed_by_hand():
 def test_cells_come_back_as_the_csv_module_wrote_them(rows, separator, size):
     file = io.StringIO(newline="")
     csv.writer(file, delimiter=separator).writerows(rows)
-    data = file.getvalue().encode()
-    grid = Grid.join(delimited_grids((data[i : i + size] for i in range(0, len(data), size)), separator))
+    file.seek(0)
+    with mock.patch("eprc.io.cells.BLOCK", size):
+        grid = Grid.join(delimited_grids(file, separator))
     assert [[cell for cell in row.values() if cell is not None] for row in grid.cells.to_pylist()] == rows
     file.seek(0)
     reader = csv.reader(file, delimiter=separator)
@@ -482,3 +486,80 @@ def test_the_table_can_be_written_to(read):
     for table in (read(TIDY), read(TABLE.to_parquet())):
         table.iloc[0] = table.iloc[1]
         assert table.amount[0] == 19.9
+
+
+@pytest.mark.parametrize("shown", ['0.0" %"', r"0.0\%", '0.0 "in %"', '#,##0.0"%";[Red]-0.0"%"'])
+def test_a_literal_percent_sign_in_a_format_scales_nothing(read, shown):
+    sheet, signs = workbook([["x", "k"], [0.5, "a"], [1.5, "b"]], shown), "x,k\n0.5%,a\n1.5%,b\n"
+    for first, second in ((sheet, signs), (signs, sheet)):
+        assert read(second, like=read(first)).x.tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        ("00000", ["00501", "94110"]),
+        (r"000\-000", ["000-501", "094-110"]),
+        ('"K{"00000', ["K{00501", "K{94110"]),
+        ("0", [501, 94110]),
+        ("0.00", [501, 94110]),
+        ("#,##0_);(#,##0)", [501, 94110]),
+    ],
+)
+def test_a_mask_of_zeros_makes_codes(read, shown, expected):
+    assert read(workbook([["x", "k"], [501, "a"], [94110, "b"]], shown)).x.tolist() == expected
+
+
+def test_a_merged_cell_belongs_to_each_record_but_a_merged_title_stays_a_title(read):
+    rows = [["Visits"], ["ward", "left", "right"], ["A", 1, 2], [None, 3], ["B", 5, 6], [None, 7, 8]]
+    book, file = openpyxl.load_workbook(io.BytesIO(workbook(rows))), io.BytesIO()
+    for cells in ("A1:C1", "A3:A4", "B4:C4"):
+        book.active.merge_cells(cells)
+    book.save(file)
+    expected = {"ward": ["A", "A", "B", ""], "left": [1, 3, 5, 7], "right": [2, 3, 6, 8]}
+    assert read(file.getvalue()).fillna("").to_dict("list") == expected
+
+
+def test_a_folder_from_spark(tmp_path):
+    until = pa.array([pd.Timestamp("9999-12-31")], pa.timestamp("us"))
+    parts = {"zip=00501/year=2023": {"until": until}, "zip=94110/year=2024": {"until": until, "fee": [1.5]}}
+    for name, columns in parts.items():
+        (tmp_path / name).mkdir(parents=True)
+        file = tmp_path / name / "part-0.parquet"
+        pq.write_table(pa.table(columns), file, use_deprecated_int96_timestamps=True, store_schema=False)
+    (tmp_path / "_SUCCESS").touch()
+    lines = ["until,fee,zip,year", "9999-12-31,,00501,2023", "9999-12-31,1.5,94110,2024"]
+    assert read_table(tmp_path).to_csv(index=False).splitlines() == lines
+    assert read_table(file).until[0].year == 9999
+    (tmp_path / "notes.txt").write_text("no part of it")
+    with pytest.raises(ReadError, match="Parquet parts of one table.*notes.txt"):
+        read_table(tmp_path)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ReadError, match="deleted rows"):
+        read_table(tmp_path)
+    with pytest.raises(ReadError, match="Parquet parts of one table"):
+        read_table(tmp_path / "_delta_log")
+
+
+def test_what_a_sparse_row_omits(read):
+    top = "@relation r\n@attribute n real\n@attribute s string\n@attribute c {a, b}\n@attribute d date\n@data\n"
+    table = read(top + "{0 2, 1 0, 3 2024-03-01}\n{2 b}\n{}\n")
+    assert table.to_csv(index=False).splitlines() == ["n,s,c,d", "2,0,a,2024-03-01", "0,,b,", "0,,a,"]
+
+
+def test_one_refusal_names_all_the_columns_and_its_advice_mends_them_all(read):
+    text = "a,b,c\n" + "1,2,2024-03-01\n" * 9 + "soon,later,2024-02-30\n"
+    with pytest.raises(ReadError, match=r"'a'.*'soon' \(line 11\).*'b', 'c'") as caught:
+        read(text)
+    assert len(caught.value.args[1:]) == 2
+    for option, value, _ in caught.value.args[1:]:
+        assert len(read(text, **{option: value})) == 10
+    wide = pd.DataFrame([[1] * 300] * 9 + [["soon"] * 300]).add_prefix("x")
+    with pytest.raises(ReadError, match=r"291 more.*missing=\['soon'\]") as caught:
+        read(wide.to_csv(index=False))
+    assert len(str(caught.value)) < 250
+
+
+def test_a_flag_as_a_database_exports_it(column):
+    assert column(["t", "f"], like=pd.DataFrame({"x": [True]})).tolist() == [True, False]
+    assert column(["t", "", "f"], like=pd.DataFrame({"x": [1]})).fillna(9).tolist() == [1, 9, 0]

@@ -11,6 +11,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -134,15 +135,21 @@ def typed_table(
         looks = dict(zip(positions, each(look, positions), strict=True))
     marks = {mark for column, kind in looks.values() if column and kind == "number" for mark in column.proven}
     standing = {name: block.cells[positions[name]] for name in looks if not looks[name][0]}
-    read, notations = declared_columns(standing, block.cells.schema) if standing else {}, {}
+    read = declared_columns(standing, block.cells.schema) if standing else {}
+    notations, errors = {}, {}
     for name in positions:
-        (column, kind), notation = looks.pop(name), Notation()
-        if column:
-            read[name], notation = read_column(column, kind, marks, given=kinds.get(name))
-        if column and kind == "date":
-            notations[name] = notation
-        if kind == "number" and read[name].dtype.kind in "iuf":
-            read[name], notations[name] = in_training_unit(name, read[name], notation, options)
+        column, kind = looks.pop(name)
+        try:
+            if column:
+                read[name], notations[name] = read_column(column, kind, marks, given=kinds.get(name))
+            elif kind == "number" and read[name].dtype.kind in "iuf":
+                read[name], notations[name] = in_training_unit(name, read[name], Notation(), options)
+        except ReadError as error:
+            errors[name] = error
+        if kind not in ("number", "date"):
+            notations.pop(name, None)
+    if errors:
+        raise ReadError.of_columns(errors)
     copy = bool(standing) or len(read) > 50  # which joins many columns in one block
     table = pd.DataFrame({name: read[name] for name in positions}, range(len(block)), copy=copy)
     mark: Any = options.decimal or (min(marks) if len(marks) == 1 else None)
@@ -187,7 +194,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        A local file, which may be compressed with zip, gzip, bzip2 or xz.
+        A local file, which may be compressed with zip, gzip, bzip2 or xz; or a folder of Parquet parts.
     like : fitted model or DataFrame, optional
         Read each column as the kind that it had there, and check the file against that one's encoding,
         missing words, units and notation.
@@ -239,5 +246,5 @@ def read_table(
         for kind, given in (("text", text), ("number", numbers)):
             kinds |= {find_column(name, names): kind for name in _listed(given)}
         table = typed_table(source, block, kinds)
-    table.attrs["file"] = os.path.basename(path)
+    table.attrs["file"] = Path(path).name
     return table

@@ -5,24 +5,26 @@
 # %% ../../nbs/internals/io/cells.ipynb #ec8ef9c7
 from __future__ import annotations
 
+import csv
+import io
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
-from statistics import mode
-from typing import Any
+from itertools import chain, repeat, zip_longest
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
 from .options import ReadError
 
 MAX_COLUMNS = 20_000
-BLOCK = 2**22  # bytes that are split at a time, and so the length of the longest record
+MAX_CELL = 2**22  # characters; a longer cell is taken for a quote that was never closed
+BLOCK = 2**22  # characters that are split at a time
 
 
 def matching(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -81,16 +83,12 @@ class Grid:
         return Grid(cells, np.concatenate([grid.numbering for grid in grids]), grids[0].unit)
 
 # %% auto #0
-__all__ = ['MAX_COLUMNS', 'BLOCK', 'matching', 'trimmed', 'rows_like', 'Grid', 'find_separator', 'delimited_grids']
+__all__ = ['MAX_COLUMNS', 'MAX_CELL', 'BLOCK', 'matching', 'trimmed', 'rows_like', 'Grid', 'find_separator', 'delimited_grids']
 
 # %% ../../nbs/internals/io/cells.ipynb #c0773a91
-def _unquoted(lines: Iterable[str]) -> list[str]:
-    return [re.sub(r'"[^"]*"', "_", line).strip(" \r\n") for line in lines if line.strip()]
-
-
 def find_separator(lines: Sequence[str], earlier: str = "") -> str:
     """The separator of a file's first lines: a usual one, or the training file's."""
-    sample = _unquoted(lines)
+    sample = [re.sub(r'"[^"]*"', "_", line).strip(" \r\n") for line in lines if line.strip()]
 
     def agreement(separator: str) -> int:
         counts = Counter(line.rstrip(separator).count(separator) for line in sample)
@@ -106,78 +104,56 @@ def find_separator(lines: Sequence[str], earlier: str = "") -> str:
     return best if agreement(best) > min(1, len(sample) / 2) else ","
 
 # %% ../../nbs/internals/io/cells.ipynb #607a5e7c
-def _split(data: bytes, separator: str, width: int, even: bool = True) -> pa.Table:
-    """One row for each record in some UTF-8, of which most have `width` fields. If all have, threads share the work."""
-    if width > MAX_COLUMNS:
-        raise ReadError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-    if not separator.isascii():
-        table = _split(data.replace(separator.encode(), b"\x1f"), "\x1f", width)
-        return pa.table([pc.replace_substring(c, "\x1f", separator) for c in table], table.column_names)
-    names, others = list(map(str, range(width))), defaultdict[int, dict[int, str]](dict)
-
-    def put_aside(record: Any) -> str:
-        others[record.actual_columns][record.number - 1] = record.text + "\r\n"
-        return "skip"
-
-    reading = csv.ReadOptions(column_names=names, use_threads=even, block_size=2**20 if even else 2**30)
-    parsing = csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False)
-    if not even:
-        parsing.invalid_row_handler = put_aside
-    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+def _even_cells(block: str, separator: str) -> pa.Table | None:
+    """The cells of a block, if each of its lines is a record and all have one width."""
+    data = block.encode()
+    top = re.sub(r'"[^"]*"', "", re.split(r"[\r\n]", block[: 2**18], maxsplit=1)[0])
+    names = list(map(str, range(top.count(separator) + 1)))
+    reading = arrow_csv.ReadOptions(column_names=names)
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
-        tables = [csv.read_csv(pa.py_buffer(data), reading, parsing, as_text)]
-    except pa.ArrowInvalid:
-        if not even:
-            raise
-        return _split(data, separator, width, even=False)
-    if not others:
-        return tables[0]
-    tables += [_split("".join(texts.values()).encode(), separator, n) for n, texts in others.items()]
-    table, aside = pa.concat_tables(tables, promote_options="default"), [*chain(*others.values())]
-    return table.take(np.argsort(np.r_[np.delete(np.arange(len(table)), aside), aside]))
-
-# %% ../../nbs/internals/io/cells.ipynb #d6339832
-def _record_starts(lines: list[bytes], field: bytes, first: int, more: bool) -> NDArray[np.intp]:
-    """Which file lines start a record, then the one after the last whole record."""
-    starts, ends = np.ones(len(lines) + 1, bool), np.cumsum(list(map(len, lines)))
-    for found in re.finditer(field, b"".join(lines)):
-        if b"\n" in found[1] or b"\r" in found[1]:
-            opens, closes = np.searchsorted(ends, [found.start(), found.end() - 1], "right")
-            starts[opens + 1 : closes + 1] = False
-            if not found[2] and more and ends[-1] - ends[opens] < BLOCK:
-                return np.flatnonzero(starts[:-1])
-            if not found[2] or found[3] is None:
-                raise ReadError(f"Line {first + opens} has a quote that is not closed properly.")
-    return np.flatnonzero(starts)
+        parsing = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values='"' in block)
+        cells = arrow_csv.read_csv(pa.py_buffer(data), reading, parsing, as_text)
+    except ValueError:
+        return None
+    n_lines = np.count_nonzero(np.frombuffer(data, np.uint8) == data[-1])
+    return cells if len(cells) == n_lines and block[-1] not in cells[-1][-1].as_py() else None
 
 
-def delimited_grids(chunks: Iterable[bytes], separator: str, first: int = 1) -> Iterator[Grid]:
-    """The records in some UTF-8 that starts at file line `first`. An empty line is one only in a lone column."""
-    ends = re.escape(separator.encode()) + rb"\r\n"
-    start = rb"(?<![^%s]) *" % ends
-    quoted = start + rb'("[^"]*(?:""[^"]*)*("?))(?=([%s]))?' % ends
-    rest = b""
-    for chunk in chain(filter(None, chunks), [b""]):
-        rest += chunk or (b"" if rest.endswith(b"\n") or not rest else b"\n")
-        if not (cut := max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1):
-            continue
-        data, rest = rest[:cut], rest[cut:]
-        _ = data.isascii() or data.decode()  # which refuses other encodings
-        text = data + b"\r\n" if b'"' in data else data  # an open quote swallows this extra record
-        extra = text is not data
-        if separator == " " or (extra and b' "' in data):
-            text = re.sub(quoted + (b"|" + start) * (separator == " "), rb"\1", text)
-        sample = _unquoted(text[-(2**17) :].decode(errors="ignore").splitlines()[-20:]) or [""]
-        width = mode(line.count(separator) + 1 for line in reversed(sample))
-        cells = _split(text, separator, width)
-        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == data[-1]))
-        if len(cells) == count + extra and not rows_like(cells[:count]).any():
-            yield Grid(cells[:count], np.arange(first, first := first + count), "line")
-            continue
-        lines = data.splitlines(keepends=True)
-        starts = np.arange(len(lines) + 1)
-        if len(cells) != len(lines) + extra:
-            starts = _record_starts(lines, quoted, first, bool(chunk))
-        kept = np.array([width == 1 or bool(line.strip(b" \r\n")) for line in lines])[starts[:-1]]
-        yield Grid(cells[: len(kept)], first + starts[:-1], "line")[kept]
-        first, rest = first + int(starts[-1]), b"".join([*lines[starts[-1] :], rest])
+def _records(block: str, more: Iterable[str], first: int, **dialect: Any) -> tuple[dict[int, Any], int]:
+    """By file line, the fields of each record that starts in a block; and the lines taken, with any from `more`."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(block) + MAX_CELL))
+    lines = list(io.StringIO(block, newline=""))
+    reader, records = csv.reader(chain(lines, more), strict=True, **dialect), {}
+    while (start := reader.line_num) < len(lines):
+        try:
+            fields = next(reader)
+        except csv.Error:  # text after a closing quote does no harm within one line
+            fields = next(csv.reader([lines[start]], **dialect))
+            if reader.line_num > start + 1 or fields[-1].endswith(("\r", "\n")):
+                raise ReadError(f"Line {first + start} has a quote that is not closed properly.") from None
+        records[first + start] = tuple(fields or [""])
+    return records, reader.line_num
+
+
+def delimited_grids(file: IO[str], separator: str, first: int = 1) -> Iterator[Grid]:
+    """The records in a file that starts at line `first`. An empty line is one only in a lone column."""
+    width = 1
+    while block := file.read(BLOCK) + file.readline():
+        block += "" if block[-1] in "\r\n" else "\n"
+        padded = separator == " " or (' "' in block and re.search(f'{re.escape(separator)} +"[^"]', block))
+        if not padded and (cells := _even_cells(block, separator)):
+            width, taken = max(width, cells.num_columns), len(cells)
+            numbering = first + np.arange(taken)
+        else:
+            rows, taken = _records(block, file, first, delimiter=separator, skipinitialspace=bool(padded))
+            width = max(width, *map(len, rows.values()))
+            rows = {line: row for line, row in rows.items() if width == 1 or row[1:] or row[0].strip()}
+            columns = enumerate(zip_longest(*rows.values()))
+            cells = pa.table({str(at): pa.array(column, pa.string()) for at, column in columns})
+            numbering = np.array(list(rows))
+        if width > MAX_COLUMNS:
+            raise ReadError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+        if cells:
+            yield Grid(cells, numbering, "line")
+        first += taken

@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 
 import arff
@@ -30,19 +32,24 @@ def _as_arff(lines: Iterable[str], dates: dict[str, str]) -> Iterator[str]:
     """ARFF or KEEL lines as plain ARFF, behind one added line. Fills `dates` with each date attribute's format."""
     yield "@relation table"
     lines = (re.sub(rf"({_QUOTED})|(^|\s)%.*", r"\1", line).strip() for line in lines)
+    kinds = []
     for line in lines:
         if found := re.match(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", line):
             name, kind = found.groups()
             if date := re.fullmatch(r"""(?i)date\s*(['"]?)(.*)\1""", kind):
                 dates[name.strip("'\"")], kind = date[2].replace("\\", ""), "string"
+            kinds.append(kind.lower())
             yield f"@attribute {name} " + re.sub(r"(?i)^(real|integer|numeric)\b.*", "numeric", kind)
         elif line.lower().startswith("@data"):
             yield "@data"
             break
         else:
             yield "%"
+    omitted = "".join(f"{at} ?," for at, kind in enumerate(kinds) if kind == "string")
     for line in lines:
-        if "\t" in line and not line.startswith("{"):
+        if line.startswith("{"):
+            line = re.sub(r",\s*}$", "}", "{" + omitted + line[1:])  # a later entry for an attribute wins
+        elif "\t" in line:
             line = re.sub(rf"({_QUOTED})|[\s,]*\t[\s,]*", lambda found: found[1] or ",", line)
         yield line.replace("<null>", "?")
 
@@ -51,12 +58,10 @@ def _arff_column(kind: str | list[str], values: pd.Series[Any], java: str | None
     """An attribute's values in the dtype that it declares. `java` is the format of a date."""
     if isinstance(kind, list):
         return pd.Categorical(values, list(dict.fromkeys(kind)))
+    if kind != "STRING":
+        return whole_if_possible(values.to_numpy(float, na_value=np.nan))
     if java is None:
-        return (
-            values.infer_objects()
-            if kind == "STRING"
-            else whole_if_possible(values.to_numpy(float, na_value=np.nan))
-        )
+        return values.infer_objects()
     form = re.sub(
         r"'(.*?)'|(\w)\2*", lambda run: run[1] or _JAVA.get(run[0], _JAVA.get(run[2], run[0])), java
     )
@@ -82,20 +87,57 @@ def arff_table(lines: Iterable[str]) -> pd.DataFrame:
     )
 
 # %% auto #0
-__all__ = ['arff_table', 'parquet_grids', 'declared_columns']
+__all__ = ['arff_table', 'parquet_grids', 'folder_grids', 'declared_columns']
 
 # %% ../../nbs/internals/io/declared.ipynb #e1faa13f
+def _block_rows(schema: pa.Schema) -> int:
+    """The rows that make about a million cells."""
+    return max(1000, 2**20 // max(1, len(schema)))
+
+
+def _numbered(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[Grid]:
+    """Batches as grids; at least one."""
+    first = 1
+    for batch in filter(len, batches):
+        yield Grid(pa.table(batch), np.arange(first, first := first + len(batch)))
+    if first == 1:
+        yield Grid(schema.empty_table(), np.arange(0))
+
+
 def parquet_grids(file: IO[bytes]) -> Iterator[Grid]:
-    """The rows of a Parquet file in blocks of about a million cells; at least one block."""
-    parquet, first = pq.ParquetFile(file, pre_buffer=False, buffer_size=2**16), 0
+    """The rows of a Parquet file."""
+    parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=2**16, coerce_int96_timestamp_unit="us")
     schema = parquet.schema_arrow
-    batches = parquet.iter_batches(max(1000, 2**20 // max(1, len(schema))), use_threads=False)
-    for cells in map(pa.table, batches) if parquet.metadata.num_rows else [schema.empty_table()]:
-        rows = np.arange(first, first := first + len(cells))
+    for grid in _numbered(parquet.iter_batches(_block_rows(schema), use_threads=False), schema):
+        cells, rows = grid.cells, grid.numbering - 1
         for index in (schema.pandas_metadata or {}).get("index_columns", []):
             if isinstance(index, dict) and index["name"] not in (None, *schema.names):
                 cells = cells.add_column(0, str(index["name"]), [index["start"] + index["step"] * rows])
-        yield Grid(cells, rows + 1)
+        yield Grid(cells, grid.numbering)
+
+
+def folder_grids(folder: Path) -> Iterator[Grid]:
+    """The rows of a folder of Parquet parts, in the order of their names."""
+    import pyarrow.dataset as ds
+
+    if (folder / "_delta_log").exists() or (folder / ".hoodie").exists():
+        raise ReadError("The parts of a Delta or Hudi table hold its deleted rows too. Export it as Parquet.")
+    form = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us")
+    try:
+        found = ds.dataset(folder, format=form, partitioning="hive")
+        own = [part.physical_schema for part in found.get_fragments()]
+        schema = pa.unify_schemas(own, promote_options="permissive")
+    except (ValueError, pa.ArrowTypeError) as error:
+        raise ReadError(
+            f"A folder must hold the Parquet parts of one table, and no other file ({error})."
+        ) from None
+    codes = set(re.findall(r"([^/=]+)=0\d+/", "\n".join(found.files)))
+    for key in found.partitioning.schema if found.partitioning else ():
+        if key.name not in schema.names:
+            schema = schema.append(key.with_type(pa.string()) if key.name in codes else key)
+    parts = ds.dataset(folder, schema, form, partitioning="hive").get_fragments()
+    batches = (part.to_batches(schema, batch_size=_block_rows(schema)) for part in parts)
+    return _numbered(chain.from_iterable(batches), schema)
 
 
 def declared_columns(columns: dict[str, pa.ChunkedArray], schema: pa.Schema) -> dict[str, Any]:

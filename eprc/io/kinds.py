@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import re
+import reprlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
@@ -26,6 +27,7 @@ from .options import Options, ReadError, note
 MANY = 50  # more distinct numbers than this are a measurement, not a list of choices
 _SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
 _TEXT: Any = pd.Series(dtype=str).dtype
+_FLAG = "(?i:true|false|t|f)"  # as databases export one
 _USUAL_GAPS = ("NA", "N/A", "n/a", "NaN", "nan", "None", "null")
 
 
@@ -96,16 +98,17 @@ class TextColumn:
         """The first of the chosen values, and where it is."""
         first = int(chosen.argmax())
         where = self.grid.locate(int(np.argmax(self.values.codes == first)))
-        return f"{self.values.texts[first].as_py()!r} ({where})"
+        return f"{reprlib.repr(self.values.texts[first].as_py())} ({where})"
 
     def refuse(self, chosen: NDArray[np.bool_], holds: str, may_be_text: bool) -> None:
         """Stop if any value is chosen, as one that is not what the rest of the column holds."""
         if words := self.values.texts.filter(chosen).unique().to_pylist():
-            fixes = [("missing", words, "to treat that as missing")] if len(words) <= 5 else []
-            fixes += [("text", [self.name], "to read the column as categories")] if may_be_text else []
+            few = len(words) <= 5 and max(map(len, words)) <= 40 and self.name not in self.options.complete
+            fixes = [("missing", words, "to treat that as missing")] if few else []
+            fixes += [("text", [self.name], "to read it as categories")] if may_be_text else []
             others = f" and {len(words) - 1:,} other such values" if len(words) > 1 else ""
-            has = self.example(chosen) + others
-            raise ReadError(f"Column {self.name!r} should hold {holds}, but has {has}.", *fixes)
+            problem = f"Column {self.name!r} should hold {holds}, but has {self.example(chosen)}{others}."
+            raise ReadError(problem if fixes else f"{problem} Correct the file.", *fixes)
 
 # %% ../../nbs/internals/io/kinds.ipynb #21a7b99d
 def infer_kind(column: TextColumn) -> str:
@@ -203,10 +206,10 @@ def in_training_unit(name: str, values: Any, found: Notation, options: Options) 
 # %% ../../nbs/internals/io/kinds.ipynb #e0d4ebd0
 def _truth(column: TextColumn) -> Any:
     """A column as truth values, which are nullable only if some are missing."""
-    true, false = (
-        matching(column.values.texts, form) for form in (r"(?i:true)|1(\.0)?", r"(?i:false)|0(\.0)?")
+    true = matching(column.values.texts, r"(?i:true|t)|1(\.0)?")
+    column.refuse(
+        ~true & ~matching(column.values.texts, r"(?i:false|f)|0(\.0)?"), "true or false", may_be_text=False
     )
-    column.refuse(~(true | false), "true or false", may_be_text=False)
     return column.values.spread(true if (column.values.codes >= 0).all() else pd.array(true, "boolean"))
 
 
@@ -217,7 +220,7 @@ def _text(column: TextColumn, as_category: bool = False) -> Any:
     return pd.Categorical(texts) if as_category else texts
 
 
-def _dates(column: TextColumn) -> tuple[Any, Notation]:
+def _dates(column: TextColumn, inferred: bool) -> tuple[Any, Notation]:
     """A column as dates; or as text if it only looked like dates, as sort codes and versions do."""
     options, texts, name = column.options, column.values.texts, column.name
     ordered = texts.filter(year_last := matching(texts, YEAR_LAST))
@@ -233,7 +236,7 @@ def _dates(column: TextColumn) -> tuple[Any, Notation]:
     dates = parse_dates(texts, day_first is not False)
     if column.values.share(failed := dates.isna().to_numpy()) > 0.2:
         return _text(column), Notation()
-    column.refuse(failed, "dates", may_be_text=True)
+    column.refuse(failed & needed, "dates", may_be_text=inferred)
     return column.values.spread(dates.array), Notation(day_first=day_first if len(ordered) else None)
 
 
@@ -241,8 +244,11 @@ def read_column(
     column: TextColumn, kind: str | None, marks: set[str], given: str | None
 ) -> tuple[Any, Notation]:
     """A column's values in a kind, which may have been `given`. `marks` are the file's proven decimal marks."""
+    if kind == "number" and not column.plain and len(column.values.texts) and column.values.all(_FLAG):
+        return pd.Series(_truth(column)).to_numpy(float, na_value=np.nan), Notation()
     if kind == "number":
-        return _numbers(column, marks, inferred=given is None)
+        values, notation = _numbers(column, marks, inferred=given is None)
+        return in_training_unit(column.name, values, notation, column.options)
     if kind == "date":
-        return _dates(column)
+        return _dates(column, inferred=given is None)
     return _truth(column) if kind == "boolean" else _text(column, as_category=given == "text"), Notation()

@@ -13,6 +13,8 @@ from typing import Any
 
 from .notation import ALWAYS_MISSING, Reading
 
+MOST_NAMED = 8  # columns or values in one message
+
 
 class ReadError(ValueError):
     """A file cannot be read, or can be read in several ways. Each fix is (option, value, purpose)."""
@@ -22,6 +24,25 @@ class ReadError(ValueError):
         problem, *fixes = self.args
         advice = ", or ".join(f"{spell(option, value)} {purpose}" for option, value, purpose in fixes)
         return f"{problem} Pass {advice}." if fixes else problem
+
+    @staticmethod
+    def of_columns(errors: dict[str, ReadError]) -> ReadError:
+        """The first column's error, widened to the other columns that the same option mends."""
+        problem, *fixes = next(iter(errors.values())).args
+        options = {fix[0] for fix in fixes}
+        alike = {name: e.args[1:] for name, e in errors.items() if options & {fix[0] for fix in e.args[1:]}}
+        if others := list(alike)[1:]:
+            more = f" and {len(others) - MOST_NAMED:,} more" if len(others) > MOST_NAMED else ""
+            problem += f" The same goes for {str(others[:MOST_NAMED])[1:-1]}{more}."
+        widened = []
+        for option, value, purpose in fixes:
+            if isinstance(value, list):
+                value = [
+                    *{each: 0 for own in alike.values() for fix in own if fix[0] == option for each in fix[1]}
+                ]
+            widened.append((option, value, purpose))
+        short = [fix for fix in widened if not isinstance(fix[1], list) or len(fix[1]) <= MOST_NAMED + 1]
+        return ReadError(problem, *(short or widened))
 
     def __str__(self) -> str:
         return self.sentence(lambda option, value: f"{option}={value!r}")
@@ -40,7 +61,8 @@ def note(message: str) -> None:
 class Options:
     """The options of `read_table`, and how the training file was read.
 
-    If `needed_dates` names some columns, the order of day and month may stay in doubt in the others.
+    If `needed_dates` names some columns, nothing in the dates of the others stops the reading. Those in `complete`
+    need a value in every row, so no error advises reading one as missing.
     """
 
     missing: Collection[str] = ()
@@ -56,6 +78,7 @@ class Options:
     encoding: str | None = None
     earlier: Reading = field(default_factory=Reading)
     needed_dates: Collection[str] | None = None
+    complete: Collection[str] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -78,4 +101,4 @@ class Options:
         return ALWAYS_MISSING + self.missing_words
 
 # %% auto #0
-__all__ = ['ReadError', 'ReadWarning', 'note', 'Options']
+__all__ = ['MOST_NAMED', 'ReadError', 'ReadWarning', 'note', 'Options']

@@ -27,13 +27,14 @@ import numpy as np
 import pyarrow as pa
 
 from .cells import BLOCK, Grid, delimited_grids, find_separator
-from .declared import arff_table, parquet_grids
+from .declared import arff_table, folder_grids, parquet_grids
 from .layout import find_header, records
 from .notation import Notation
 from .options import Options, ReadError
-from .workbooks import workbook_grid
+from .workbooks import read_sheet
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_WRAPPED = r'(?m)^"((?:[^"\r\n]|"")*)"(?=\r?$)'
 _CODE_PAGES = (
     "if Windows saved it in a Western European language; cp1250 is Central European, cp1251 Cyrillic, "
     "gb18030 Chinese, cp932 Japanese and cp949 Korean"
@@ -93,7 +94,13 @@ def _encoding(file: IO[bytes], options: Options) -> str:
     return encoding
 
 
-def _text_source(again: Callable[..., IO[Any]], options: Options, join: bool) -> Source:
+def _unwrapped(file: IO[str]) -> IO[str]:
+    """Text without the quotes around each whole line, which a spreadsheet adds if it held the lines in one column."""
+    text = re.sub(_WRAPPED, lambda line: line[1].replace('""', '"'), file.read())
+    return io.StringIO(text, newline="")
+
+
+def _text_source(again: Callable[..., IO[Any]], options: Options, stream: bool) -> Source:
     """The records of an ARFF, KEEL or delimited file, which `again` opens."""
     try:
         encoding = codecs.lookup(_encoding(again(), options)).name
@@ -111,26 +118,29 @@ def _text_source(again: Callable[..., IO[Any]], options: Options, join: bool) ->
     told = re.fullmatch(r'(?i)"?sep=([^"\r\n])\W*', text().readline())
     skip = max(options.skip_rows, bool(told))
     top = list(islice(text(), skip, skip + 200))
+    filled = [line for line in top if line.strip()]
+    wrapped = all(re.match(_WRAPPED, line) and re.search(r"[,;\t|]", line) for line in filled)
+    top = list(_unwrapped(io.StringIO("".join(top)))) if wrapped else top
     separator = options.separator or (told[1] if told else find_separator(top, options.earlier.separator))
 
-    def grids() -> Iterator[Grid]:
-        file = again() if encoding == "utf-8" and not skip else text()
+    def grids() -> Iterable[Grid]:
+        file = _unwrapped(text()) if wrapped else text()
         all(islice(file, skip))
-        parts = iter(lambda: file.read(BLOCK) or None, None)
-        return delimited_grids((p.encode() if isinstance(p, str) else p for p in parts), separator, skip + 1)
+        return delimited_grids(file, separator, skip + 1)
 
+    whole = [] if stream else list(grids())
+    read = partial(iter, [Grid.join(whole)]) if whole else grids
     row_names = separator != "," or all(line.startswith('"') for line in top[:2])
-    return _table_source(list(grids()) if join else grids, replace(options, separator=separator), row_names)
+    header = find_header(next(iter(read()), Grid(pa.table({}), np.arange(0))), options, row_names)
+    options = replace(options, separator=separator, header=bool(header.end))
+    return Source(records(read, header, options.skip_footer), options, header.cells)
 
 
-def _table_source(
-    grids: list[Grid] | Callable[[], Iterator[Grid]], options: Options, row_names: bool = False
-) -> Source:
-    """The records in some grids, or in those that a function reads."""
-    read = grids if callable(grids) else lambda: iter([Grid.join(grids)] if grids else [])
-    header = find_header(next(read(), Grid(pa.table({}), np.arange(0))), options, row_names)
-    blocks = records(read, header, options.skip_footer)
-    return Source(blocks, replace(options, header=bool(header.end)), header.cells)
+def _sheet_source(data: bytes, options: Options) -> Source:
+    """The records of a workbook's sheet."""
+    header, grid, stated, unstored = read_sheet(data, options)
+    blocks = records(lambda: [grid], header, options.skip_footer)
+    return Source(blocks, replace(options, header=bool(header.end)), header.cells, stated, unstored)
 
 # %% auto #0
 __all__ = ['Source', 'open_table']
@@ -141,7 +151,7 @@ def open_table(path: str | os.PathLike[str], options: Options, stream: bool = Fa
     """Find the records in a file, without interpreting them. Only with `stream` is a CSV file not held in memory."""
     with ExitStack() as opened:
         file = Path(path).expanduser()
-        data = None if file.is_file() else file.read_bytes()  # a pipe, whose top is needed twice
+        data = None if file.is_file() or file.is_dir() else file.read_bytes()  # a pipe is read only once
 
         def again(encoding: str | None = None) -> IO[Any]:
             packed = opened.enter_context(file.open("rb")) if data is None else io.BytesIO(data)
@@ -149,15 +159,16 @@ def open_table(path: str | os.PathLike[str], options: Options, stream: bool = Fa
             return opened.enter_context(io.TextIOWrapper(raw, encoding, newline="")) if encoding else raw
 
         try:
-            if not (start := _start(again())):
+            if file.is_dir():
+                yield Source(folder_grids(file), options)
+            elif not (start := _start(again())):
                 raise ReadError("The file is empty.")
-            if start == b"PAR1":
+            elif start == b"PAR1":
                 yield Source(parquet_grids(again()), options)
             elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                grid, stated, unstored = workbook_grid(again().read(), options)
-                yield replace(_table_source([grid], options), stated=stated, unstored=unstored)
+                yield _sheet_source(again().read(), options)
             else:
-                yield _text_source(again, options, join=not stream)
+                yield _text_source(again, options, stream)
         except UnicodeDecodeError as error:
             problem = f"The file is not {options.encoding or error.encoding} text, nor a workbook or Parquet."
             raise ReadError(problem, ("encoding", "cp1252", _CODE_PAGES)) from None

@@ -8,17 +8,19 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from datetime import datetime, time
 from itertools import chain
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
 
 from .cells import Grid
+from .layout import Header, find_header
 from .notation import SHARE, Notation
 from .options import Options, ReadError
 
@@ -30,23 +32,23 @@ def _text(value: Any) -> str:
     return str(value.date() if isinstance(value, datetime) and value.time() == time.min else value)
 
 
-def _sheet(data: bytes, name: str | None) -> Any:
-    """The named sheet, or the only one that holds a table."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
+def _sheet(data: bytes, name: str | None) -> tuple[Any, list[Any]]:
+    """The named sheet, or the only one that holds a table; and its merged cells, which only Excel's formats give."""
+    excel = not (is_zipfile(io.BytesIO(data)) and "mimetype" in ZipFile(io.BytesIO(data)).namelist())
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if name is not None and name not in book.sheet_names:
             raise ReadError(f"The workbook has no sheet {name!r}, only {book.sheet_names}.")
         names = [name] if name else book.sheet_names
-        sheets = [book.get_sheet_by_name(each, load_merged_cells=False) for each in names]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=excel) for each in names]
     except CalamineError as error:
         raise ReadError(f"This is not a workbook that can be read ({error}).") from None
     tables = [each for each in sheets if each.height > 1 and each.width > 1]
     if len(tables) > 1:
         names = [each.name for each in tables]
         raise ReadError(f"Several sheets hold a table: {names}.", ("sheet", names[0], "or another of them"))
-    return max(tables or sheets, key=lambda each: each.height)
+    sheet = max(tables or sheets, key=lambda each: each.height)
+    return sheet, sheet.merged_cell_ranges if excel else []
 
 
 def _written(data: bytes, sheet: str) -> tuple[dict[int, list[Any]], set[Any]]:
@@ -65,22 +67,49 @@ def _written(data: bytes, sheet: str) -> tuple[dict[int, list[Any]], set[Any]]:
     return columns, placeholders
 
 
-def workbook_grid(data: bytes, options: Options) -> tuple[Grid, dict[int, Notation], set[int]]:
-    """A sheet's cells, the notation that its columns state, and the columns whose formulas have no values."""
-    sheet = _sheet(data, options.sheet)
-    (written, placeholders), stated, unstored = _written(data, sheet.name), {}, set()
-    columns = list(zip(*sheet.to_python(skip_empty_area=False), strict=True))
-    for position, values in enumerate(columns):
-        cells = written.get(position, [])
-        if sum(bool(re.search(r'(?<![\\"])%', cell.number_format)) for cell in cells) > len(cells) / 2:
-            stated[position] = Notation(SHARE, ".")
-        elif any(isinstance(value, float) and value % 1 for value in values):
-            stated[position] = Notation(decimal=".")
-        formulas = [cell.row for cell in cells if cell.data_type == "f"]
+def _format(cells: list[Any]) -> list[str]:
+    """The signs of a column's usual number format, with each literal text in quotes."""
+    usual = Counter(cell.number_format for cell in cells).most_common(1)[0][0] if cells else ""
+    signs = re.findall(r'"[^"]*"|[\\_*].|\[.*?\]|.', usual.partition(";")[0])
+    return [re.sub(r"^\\(.)$|^([- ()])$", r'"\1\2"', sign) for sign in signs if sign[0] not in "_*["]
+
+
+def _texts(values: tuple[Any, ...], signs: list[str]) -> list[str]:
+    """A column's cells as text, with whole numbers as a mask of zeros shows them."""
+    texts, digits = list(map(_text, values)), signs.count("0")
+    if digits < 2 or any(sign != "0" and sign[0] != '"' for sign in signs):
+        return texts
+    mask = "".join("{}" if sign == "0" else re.sub("([{}])", r"\1\1", sign[1:-1]) for sign in signs)
+    for row, text in enumerate(texts):
+        if not isinstance(values[row], str) and text.isdigit() and len(text) <= digits:
+            texts[row] = mask.format(*text.zfill(digits))
+    return texts
+
+
+def read_sheet(data: bytes, options: Options) -> tuple[Header, Grid, dict[int, Notation], set[int]]:
+    """A sheet's header and cells, the notation that its columns state, and those whose formulas have no values."""
+    sheet, merged = _sheet(data, options.sheet)
+    written, placeholders = _written(data, sheet.name)
+    texts, stated, unstored = [], {}, set()
+    for position, values in enumerate(zip(*sheet.to_python(skip_empty_area=False), strict=True)):
+        signs = _format(written[position])
+        texts.append(_texts(values, signs))
+        unit = SHARE if "%" in signs else "%" if "%" in "".join(signs) else ""
+        if unit or any(isinstance(value, float) and value % 1 for value in values):
+            stated[position] = Notation(unit, ".")
+        formulas = [cell.row for cell in written[position] if cell.data_type == "f"]
         if len(formulas) > 1 and set(values[formulas[0] - 1 :]) <= placeholders:
             unstored.add(position)
-    texts = pa.table({str(i): pa.array(map(_text, values), pa.string()) for i, values in enumerate(columns)})
-    return Grid(texts, np.arange(1, len(texts) + 1))[options.skip_rows :], stated, unstored
+
+    def grid() -> Grid:
+        cells = pa.table({str(at): pa.array(column, pa.string()) for at, column in enumerate(texts)})
+        return Grid(cells, np.arange(1, len(cells) + 1))[options.skip_rows :]
+
+    header = find_header(grid(), options, row_names=False)
+    for (top, left), (bottom, right) in merged:
+        for column in texts[left : right + 1] if header.end <= top < len(texts[0]) else ():
+            column[top : bottom + 1] = [texts[left][top]] * len(column[top : bottom + 1])
+    return header, grid(), stated, unstored
 
 # %% auto #0
-__all__ = ['workbook_grid']
+__all__ = ['read_sheet']
