@@ -144,17 +144,16 @@ def test_a_threshold_dragged_while_the_kernel_is_busy_is_the_one_released(page, 
     box = handle.bounding_box()
     page.mouse.move(box["x"] + 5, box["y"] + 5)
     page.mouse.down()
-    page.mouse.move(box["x"] - 40, box["y"] + 5)
+    page.mouse.move(box["x"] + 60, box["y"] + 5)
     released = int(workbench.locator(".widget-readout").inner_text().replace("−", "-"))
     page.mouse.up()
-    assert released < 0
-    expect(workbench).to_contain_text(f"2 of 5 patterns on, threshold {released}.")
+    expect(workbench).to_contain_text(f"2 of 5 patterns on, flagging at {released} or more.")
 
 
 def test_a_typed_threshold_is_used(page, workbench):
-    workbench.locator(".widget-readout").fill("-7")
+    workbench.locator(".widget-readout").fill("7")
     page.keyboard.press("Enter")
-    expect(workbench).to_contain_text("threshold -7.")
+    expect(workbench).to_contain_text("flagging at 7 or more.")
 
 
 def test_rows_open_beside_their_pattern_with_pages_and_the_users_index(workbench):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -166,9 +167,8 @@ def test_compare_by_hand():
     assert found.lines.new.tolist() == ["amount > 700", 'place = "abroad"', "", 'channel = "phone"']
     assert found.gained.tolist() == [109, 116, 122] and found.lost.tolist() == [102, 107, 112]
     assert found.alerts.rare_rows.to_dict() == {"old": 6, "new": 5, "kept": 5, "gained": 0, "lost": 1}
-    assert (
-        "amount > 500 -> amount > 700" in str(found) and "rare_rows" not in eprc.compare(old, new, X).alerts
-    )
+    assert re.search(r"was +amount > \[500\]\nnow +amount > \[700\]", str(found))
+    assert "rare_rows" not in eprc.compare(old, new, X).alerts
     with pytest.raises(ValueError, match="flags 'ok'"):
         eprc.compare(old, eprc.PatternRules(pos_label="ok").fit(X, y), X)
 
@@ -181,3 +181,51 @@ def test_compare_models_of_different_kinds(fitted, fresh):
         len(found.gained) - len(found.lost)
         == (forest.rare_score(X) > 0).sum() - (card.rare_score(X) > 0).sum()
     )
+
+
+def test_compare_shows_a_cards_points_signs_and_threshold(fitted, fresh):
+    X, card = fresh[0], fitted["card"]
+    stricter = eprc.compare(card, card.at(alert_budget=0.005), X)
+    totals = [
+        re.search(r"at (\d+) or more", str(one.card()))[1] for one in (card, card.at(alert_budget=0.005))
+    ]
+    assert "flags at {} or more, and the new one at {} or more".format(*totals) in str(stricter)
+    assert set(stricter.bands.status) == {"kept"} and len(stricter.lost) > 0
+
+    shorter = card.shorten(3)
+    found = eprc.compare(card, shorter, X)
+    repointed = card.patterns_.weights[:3] != shorter.patterns_.weights
+    assert repointed.any() and ((found.lines.status[:3] == "changed") == repointed).all()
+    for side, model in (("old", card), ("new", shorter)):
+        printed = model.card().table.points.dropna()
+        assert sorted(found.bands[f"{side}_weight"].dropna()) == sorted(printed)
+    assert re.search(r"\nwas .*\nnow .*\d +[+-]\d", str(found))
+
+    lines = eprc.compare(card, fitted["forest"], X[:500]).lines
+    assert ((lines.new_weight < 0) == (lines.label != "fraud"))[lines.new != ""].all()
+
+
+def test_compare_and_monitor_count_the_money_and_wait_for_late_labels(fresh):
+    old, new = (
+        eprc.PatternRules(0, existing=[f"amount > {cut}"]).fit(*calm(3000, 0), value="amount")
+        for cut in (300, 500)
+    )
+    X, y = fresh
+    known, fraud, flagged = X.paid_at < "2025-07-15", y == "fraud", X.amount > 300
+    late = y.where(known)
+    alerts = eprc.compare(old, new, X, late).alerts
+    assert alerts.flagged_value["lost"] == pytest.approx(X.amount[flagged & (X.amount <= 500)].sum())
+    assert alerts.value_caught["old"] == pytest.approx(
+        X.amount[flagged & fraud & known].sum() / X.amount[fraud & known].sum()
+    )
+    assert alerts.precision["old"] == pytest.approx(fraud[flagged & known].mean())
+
+    found = old.monitor(X, late, by="paid_at", period="M")
+    july, august = found.summary.loc["2025-07"], found.summary.loc["2025-08"]
+    rows = X.paid_at.dt.month == 7
+    assert (july["rows"], july.labelled, august.labelled) == (rows.sum(), (rows & known).sum(), 0)
+    assert july.precision == pytest.approx(fraud[rows & known & flagged].mean()) and pd.isna(august.precision)
+    assert july.missed_value == pytest.approx(X.amount[rows & known & fraud & ~flagged].sum())
+    assert f"{X.amount[flagged].sum():,.0f}" in str(found) and found.moved == []
+    assert old.monitor(X, [None] * len(X)).summary.labelled["all"] == 0
+    assert "labelled" not in old.monitor(X, y).summary

@@ -103,22 +103,74 @@ def test_the_controls_change_the_model_and_the_picture(card):
     workbench = eprc.explore(card, X, y)
     drawn = workbench.top.image.value
     workbench.listing.slots[0].tick.value = False
-    assert list(workbench.model.patterns_) == list(card.patterns_[1:])
+    off = card.patterns_[workbench.listing.slots[0].position]
+    assert list(workbench.model.patterns_) == [line for line in card.patterns_ if line != off]
     assert workbench.top.image.value != drawn and "line-through" in workbench.listing.slots[0].text.value
     assert "image/png;base64" in workbench._repr_mimebundle_()["text/html"]
 
 
 def test_budget_and_threshold_follow_each_other(card, unrendered):
     workbench = eprc.explore(card, X, y)
-    budget, threshold = workbench.controls["alert_budget"], workbench.controls["threshold"]
+    budget, threshold = workbench.controls["alert_budget"], workbench.controls["flag_at"]
     budget.value = 0.05
-    assert workbench.figures["alert_rate"] <= 0.05 and threshold.value == workbench.bench.threshold != 0
+    assert workbench.figures["alert_rate"] <= 0.05 and workbench.bench.threshold != 0
+    assert workbench.model.card().verdict == f"Flag at {threshold.value:.0f} or more."
     assert workbench.switch_off(1).figures["alert_rate"] <= 0.05 and budget.value == 0.05
     threshold.value = threshold.min
-    assert budget.label == "none" and workbench.figures["alert_rate"] == 1
+    assert budget.label == "not set here" and workbench.figures["alert_rate"] == 1
     assert workbench.set(alert_budget=0.123).controls["alert_budget"].label == "12.3%"
     press(workbench, "Undo all changes")
-    assert workbench.model.patterns_ is card.patterns_ and threshold.value == 0 and budget.label == "none"
+    assert workbench.model.patterns_ is card.patterns_ and budget.label == "not set here"
+    assert card.card().verdict == f"Flag at {threshold.value:.0f} or more."
+
+
+def test_a_card_is_one_page_under_its_bands(unrendered):
+    steps = [
+        f"{name} > {cut}"
+        for name, cuts in [("heat", range(52, 82, 3)), ("vibration", (3, 4, 5, 6))]
+        for cut in cuts
+    ]
+    card = eprc.PatternScorecard(len(steps), require=steps).fit(*TRAIN)
+    workbench = eprc.explore(card, X, y)
+    assert workbench.controls["page"].max == 1 and sorted(workbench.listed) == list(range(14))
+    shown = re.findall(r"(?:&emsp; )([^&]*?): <b>(\d+)</b>", workbench._repr_mimebundle_()["text/html"])
+    printed = card.card().table
+    assert shown == list(
+        zip(printed.value.str.split(r" \(also").str[0], printed.points.astype(str), strict=True)
+    )
+
+
+def test_a_rule_list_shows_what_each_rule_adds_and_no_scores():
+    rules = eprc.PatternRules(0, existing=["heat > 75", "vibration > 5"], min_recall=0.99)
+    with pytest.warns(UserWarning, match="recall"):
+        workbench = eprc.explore(rules.fit(*TRAIN), X, y)
+    hot, shaking, failed = X.heat > 75, X.vibration > 5, y == "failed"
+
+    def figures():
+        return re.findall("<span>(.*?)</span>", workbench.listing.slots[1].text.value)[2:]
+
+    kind, rows, _, alerts, recall = figures()
+    assert (kind, int(rows), int(alerts)) == ("existing", shaking.sum(), (shaking & ~hot).sum())
+    assert float(recall[:-1]) == pytest.approx(100 * (shaking & ~hot)[failed].mean(), abs=0.051)
+    assert not re.search(">(weight|points|contribution)<", workbench._repr_mimebundle_()["text/html"])
+    assert sum(ax.axison and ax.has_data() for ax in workbench.top.figure.axes) == 1
+    assert re.search("Measured here.*recall.*its own estimates.*recall", workbench.top.headline.value)
+    workbench.switch_off(0)
+    assert int(figures()[3]) == shaking.sum()
+    votes, _ = explained_row(workbench.bench, int(shaking.argmax()))
+    assert votes.index.tolist() == [1] and list(votes) == ["rule", "values"]
+    assert "chance" not in workbench.switch_off(1).top.headline.value
+
+
+@pytest.mark.parametrize("name", ["scorecard", "forest"])
+def test_an_explanation_has_the_lists_numbers_and_rounded_values(name, unrendered):
+    model, rough = MODELS[name]().fit(*TRAIN), X + 1 / 3e5
+    workbench = eprc.explore(model, rough, y).switch_off(0).set(pattern=1)
+    held = model.patterns_.matches(rough)
+    votes, _ = explained_row(workbench.bench, row := int(held[:, 1:].sum(axis=1).argmax()))
+    numbers = [int(number) for number in re.findall(r"\d+", " ".join(votes.index))]
+    assert numbers and 0 not in numbers and held[row, numbers].all()
+    assert not re.search(r"\.0*[1-9]\d{4}", workbench.covered.table.value + workbench.explained.table.value)
 
 
 def test_a_chosen_budget_survives_shorten_and_calibrate(card, unrendered):
@@ -169,15 +221,17 @@ def test_filter_sort_page_and_switch_off_what_is_listed(unrendered):
 
 def test_the_slider_keeps_its_scale_while_patterns_are_switched(card, unrendered):
     workbench = eprc.explore(card, X, y)
-    slider = workbench.controls["threshold"]
+    slider = workbench.controls["flag_at"]
     scale = slider.min, slider.max, slider.step
     for position in [*range(len(card.patterns_)), *range(len(card.patterns_))]:
         workbench.listing.slots[position].tick.value ^= True
         assert (slider.min, slider.max, slider.step) == scale
-        assert slider.min < workbench.bench.score.min() and workbench.bench.score.max() <= slider.max
+        totals = workbench.model.rare_score(X) + workbench.model.card().offset
+        assert slider.min <= totals.min() and totals.max() < slider.max
     slider.set_state({"value": 3})  # as the browser sends it
-    assert (workbench.model.rare_score(X) == card.rare_score(X) - 3).all()
-    assert workbench.set(threshold=1000).controls["threshold"].value == 1000
+    assert ((workbench.model.predict(X) == "failed") == (card.rare_score(X) + card.card().offset >= 3)).all()
+    assert (workbench.set(threshold=3).model.rare_score(X) == card.rare_score(X) - 3).all()
+    assert workbench.set(flag_at=1000).controls["flag_at"].value == 1000
 
 
 def shown_rows(workbench):
@@ -187,13 +241,15 @@ def shown_rows(workbench):
 def test_a_patterns_rows_open_under_it_and_every_page_can_be_reached(card, unrendered):
     named = X.set_axis([f"m{number}" for number in X.index[::-1]])
     workbench = eprc.explore(card, named, y)
-    workbench.listing.slots[1].button.click()
-    assert workbench.listing.page.children[2] is workbench.covered
+    slot = max(workbench.listing.slots, key=lambda slot: workbench.bench.table["rows"][slot.position])
+    slot.button.click()
+    children = workbench.listing.page.children
+    assert children[children.index(slot) + 1] is workbench.covered
     seen = shown_rows(workbench)
     while not workbench.covered.forward.disabled:
         press(workbench, "Next")
         seen += shown_rows(workbench)
-    assert sorted(seen) == sorted(named.index[card.patterns_.matches(X)[:, 1]]) and len(seen) > 10
+    assert sorted(seen) == sorted(named.index[card.patterns_.matches(X)[:, slot.position]]) and len(seen) > 10
     press(workbench, "Hide")
     assert workbench.covered not in workbench.listing.page.children
 
@@ -207,7 +263,8 @@ def test_a_row_goes_by_the_users_index(card, index, unrendered):
         seen.append(row := workbench.explained.position)
         assert f"Row {index[row]} " in workbench.explained.table.value
     assert sorted(seen) == missed.tolist()
-    assert explained_row(workbench.bench, row)[0]["contribution"].sum() == workbench.model.rare_score(X)[row]
+    total = workbench.model.rare_score(X)[row] + workbench.model.card().offset
+    assert explained_row(workbench.bench, row)[0]["points"].sum() == total
     workbench.controls["row"].value = f" {index[8]}"
     assert workbench.explained.position == 8
     workbench.controls["row"].value = "nobody"

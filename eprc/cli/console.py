@@ -62,10 +62,9 @@ def describe(found: Review, n_rows: int, said: Collection[str] = ()) -> str:
     parts = [
         _pattern_table(found),
         text_table(columns, [name for name in columns if name]),
-        [_paragraph(found.result)],
+        list(map(_paragraph, found.result)),
     ]
-    if found.by_group is not None:
-        section = group_section(found, found.by_group)
+    if section := group_section(found):
         groups = {name: [entry.text for entry in entries] for name, entries in section.table.items()}
         parts.append(text_table(groups, section.words))
     parts.append([_paragraph(in_options(text), "Caution: ") for text in found.cautions if text not in said])

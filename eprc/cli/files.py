@@ -63,18 +63,23 @@ def write_figures(frame: pd.DataFrame, path: Path) -> None:
         sibling.write_text(header[0] + body[0], encoding="utf-8-sig", newline="")
 
 # %% auto #0
-__all__ = ['check_output', 'reading_options', 'model_names', 'write_figures', 'labelled_rows']
+__all__ = ['check_output', 'reading_options', 'model_names', 'write_figures', 'unlabelled', 'labelled_rows']
 
 # %% ../../nbs/internals/cli/files.ipynb #f4ad2f60
+def unlabelled(y: pd.Series[Any]) -> pd.Series[bool]:
+    """Which labels are blank, or are a mark for no value."""
+    labels = y.dropna().unique()[:1000].tolist()
+    texts = pa.array([str(label) for label in labels], pa.string())
+    marks = texts.filter(matching(texts, NO_VALUE) & ~matching(texts, "(?i:none)")).to_pylist()
+    return y.isna() | y.isin(marks if len(labels) - len(marks) >= 2 else [])
+
+
 def labelled_rows(
     table: pd.DataFrame, block: Grid, target: str, drop: bool
 ) -> tuple[pd.DataFrame, pd.Series[Any]]:
     """The features and the labels. Rows with no label are refused, or with `drop` left out."""
     y = table.pop(target)
-    labels = y.dropna().unique()[:1000].tolist()
-    texts = pa.array([str(label) for label in labels], pa.string())
-    marks = texts.filter(matching(texts, NO_VALUE) & ~matching(texts, "(?i:none)")).to_pylist()
-    missing = (y.isna() | y.isin(marks if len(labels) - len(marks) >= 2 else [])).to_numpy()
+    missing = unlabelled(y).to_numpy()
     if not missing.any():
         return table, y
     if not drop:

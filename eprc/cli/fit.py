@@ -214,7 +214,7 @@ def fit(options: Namespace) -> None:
     rows = X.iloc[judged], y.iloc[judged]
     with _hearing(lambda: found.cautions):
         model.fit(X.iloc[train], y.iloc[train], **roles)
-        found: Review = review(model, *rows, by=by, period=options.period, cautions=notes)
+        found: Review = review(model, *rows, by=by, period=options.period, cautions=notes, whole=X)
         patterns = _patterns_table(found, *rows) if options.out else pd.DataFrame()
 
     print(f"{printable(options.file.name)}: {len(X):,} rows and {X.shape[1]:,} columns besides {y.name!r}.")

@@ -7,7 +7,14 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from .files import check_output, labelled_rows, model_names, reading_options, write_figures
+from eprc.cli.files import (
+    check_output,
+    labelled_rows,
+    model_names,
+    reading_options,
+    unlabelled,
+    write_figures,
+)
 from ..io import filled_rows, find_column, remembered, typed_table
 from ..io.sources import open_table
 from ..models.loading import load_model
@@ -27,12 +34,15 @@ def monitor(options: Namespace) -> int:
         by = options.by or (roles.get("time") if options.period else None)
         by, target = (name and find_column(name, names) for name in (by, options.target))
         wanted = {roles["groups"]: "unused"} if roles.get("groups") in names else {}
+        wanted |= {roles["value"]: "any"} if roles.get("value") in names else {}
         wanted |= {by: "any"} if by else {}
         wanted |= {target: "text" if model.classes_.dtype == object else "any"} if target else {}
         wanted |= {name: kinds[name] for name in needed}
         X, y = typed_table(source, block, wanted, wanted), None
-    if target:
-        X, y = labelled_rows(X, block, target, options.drop_unlabelled)
+    if target and options.drop_unlabelled:
+        X, y = labelled_rows(X, block, target, drop=True)
+    elif target:
+        y = X[target].mask(unlabelled(X[target]))
     result = model.monitor(X, y, by, options.period)
     print(result)
     if options.out:

@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
 from ..estimates.ranking import share
+from .findings import amount_text, for_printing, known_outcomes, read_amounts
 from .printout import Printout
 from ..patterns import PatternSet, pattern_ids, pattern_texts
+from ..patterns.bands import to_bands
 
 # %% auto #0
 __all__ = ['SAME_ROWS', 'NESTED', 'MAX_PAIRED', 'MAX_ROWS', 'MAX_SHOWN', 'Comparison', 'compare']
 
 # %% ../../nbs/internals/monitoring/comparison.ipynb #a1cc205a
-SAME_ROWS, NESTED, MAX_PAIRED, MAX_ROWS, MAX_SHOWN = 0.5, 0.95, 300, 50_000, 40
+SAME_ROWS = 0.5  # the Jaccard index from which two lines match mostly the same rows
+NESTED = 0.95  # a line lies within another if this share of its rows does
+MAX_PAIRED = 300  # pairing takes time by the square of the lines
+MAX_ROWS = 50_000  # enough to measure an overlap
+MAX_SHOWN = 60  # the longest card
 
 
 def _closeness(old: PatternSet, new: PatternSet, X: Any) -> Array:
@@ -43,33 +51,98 @@ def _closeness(old: PatternSet, new: PatternSet, X: Any) -> Array:
 
 
 def _lines(old: PatternSet, new: PatternSet, X: Any) -> pd.DataFrame:
-    """Each old line with what became of it, and then the added ones."""
+    """Each old line beside what became of it, and then the added ones."""
     was, now = (
         list(zip(pattern_ids(side), side.classes[side.labels].tolist(), strict=True)) for side in (old, new)
     )
     positions = {key: at for at, key in enumerate(now)}
     partner = np.array([positions.get(key, -1) for key in was], np.intp)
-    status = np.where(partner < 0, "dropped", "kept")
     gone, fresh = np.flatnonzero(partner < 0), np.setdiff1d(np.arange(len(new)), partner)
     if 0 < len(gone) <= MAX_PAIRED and 0 < len(fresh) <= MAX_PAIRED:
         closeness = _closeness(old[gone], new[fresh], X)
         while closeness.any():
             first, second = np.unravel_index(closeness.argmax(), closeness.shape)
-            partner[gone[first]], status[gone[first]] = fresh[second], "changed"
+            partner[gone[first]] = fresh[second]
             closeness[first], closeness[:, second] = 0, 0
     added = np.setdiff1d(np.arange(len(new)), partner)
     sides = {
         "old": (old, np.append(np.arange(len(old)), np.full(len(added), -1))),
         "new": (new, np.append(partner, added)),
     }
-    columns: dict[str, Any] = {"status": [*status.tolist(), *["added"] * len(added)]}
-    columns["label"] = [label for _, label in [*was, *(now[at] for at in added)]]
+    columns: dict[str, Any] = {"label": [label for _, label in [*was, *(now[at] for at in added)]]}
     for name, (patterns, at) in sides.items():
         columns[name] = np.array([*pattern_texts(patterns), ""], object)[at]
-        columns[f"{name}_weight"] = np.append(patterns.weights, np.nan)[at]
+        columns[f"{name}_weight"] = np.append(np.where(patterns.is_rare, 1, -1) * patterns.weights, np.nan)[
+            at
+        ]
     return pd.DataFrame(columns)
 
 
+def _with_status(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
+    """Pairs of an old and a new entry, with what happened to each. Weights count only if `weighed`."""
+    reweighed = weighed & ~np.isclose(pairs.old_weight.astype(float), pairs.new_weight.astype(float))
+    happened = [pairs.new == "", pairs.old == "", (pairs.old != pairs.new) | reweighed]
+    pairs.insert(0, "status", np.select(happened, ["dropped", "added", "changed"], "kept"))
+    return pairs
+
+# %% ../../nbs/internals/monitoring/comparison.ipynb #5e9eae9e
+def _band_points(model: Any) -> dict[str, dict[str, float]]:
+    """The points of each band of a card, by its column and its printed text."""
+    texts = iter(model.card().table.get("value", []))
+    blocks = to_bands(model.patterns_).blocks
+    return {block.column: {next(texts): band.points for band in block.bands} for block in blocks}
+
+
+def _bands(old: Any, new: Any, X: Any) -> pd.DataFrame:
+    """The bands and then the combinations of two cards, in pairs."""
+    before, after, pairs = _band_points(old), _band_points(new), []
+    for column in before | after:
+        was, now = before.get(column, {}), after.get(column, {})
+        for _, start, stop, first, last in SequenceMatcher(None, list(was), list(now)).get_opcodes():
+            for one, other in zip_longest(list(was)[start:stop], list(now)[first:last], fillvalue=""):
+                pairs.append((column, one, was.get(one, np.nan), other, now.get(other, np.nan)))
+    was_joint, now_joint = (model.patterns_[model.patterns_.lengths > 1] for model in (old, new))
+    pairs += _lines(was_joint, now_joint, X).assign(label="together").to_numpy().tolist()
+    return pd.DataFrame(pairs, columns=["column", "old", "old_weight", "new", "new_weight"])
+
+
+def _marked(text: str, other: str) -> str:
+    """A text with brackets round the words that another text, if there is one, does not have there."""
+    words = text.split(" ")
+    parts = []
+    for tag, start, stop, *_ in SequenceMatcher(None, words, (other or text).split(" ")).get_opcodes():
+        if run := " ".join(words[start:stop]):
+            parts.append(run if tag == "equal" else f"[{run}]")
+    return " ".join(parts)
+
+
+def _old_above_new(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
+    """A row for each entry that is kept, dropped or added, and two for each that has changed."""
+    rows = []
+    for status, subject, old, before, new, after in pairs.itertuples(index=False):
+        if status == "changed":
+            change = f"{after - before:+.4g}" if after != before else ""
+            rows.append(("was", subject, _marked(old, new), f"{before:+.4g}", ""))
+            rows.append(("now", subject, _marked(new, old), f"{after:+.4g}", change))
+        else:
+            rows.append((status, subject, old or new, f"{before if old else after:+.4g}", ""))
+    banded = "column" in pairs
+    names = ["", "column", "value"] if banded else ["", "label", "line"]
+    table = pd.DataFrame(rows, columns=[*names, "points", "change"]).replace({"": {"kept": ""}})
+    return table if weighed else table[["", "line"]]
+
+
+def _threshold(model: Any, banded: bool) -> str:
+    """When a model flags a row, in the terms of the points that are shown."""
+    patterns = model.patterns_
+    if banded:
+        return f"at {to_bands(patterns).flag_at:g} or more"
+    if hasattr(model, "rules_"):
+        return "if any rule holds"
+    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
+    return f"above {np.delete(start, patterns.rare).max() - start[patterns.rare]:.4g}"
+
+# %% ../../nbs/internals/monitoring/comparison.ipynb #830c9690
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Printout):
     """How a new model differs from an old one. Print it, or display it in a notebook.
@@ -78,40 +151,45 @@ class Comparison(Printout):
     ----------
     lines : DataFrame
         The `status` of each line (kept, changed, dropped or added), its `label`, and its `old` and `new` text
-        and weight.
+        and weight. A weight that speaks against the rare class is negative.
+    bands : DataFrame or None
+        For two cards of two classes, the same for each `column`'s bands, and for the combinations.
+    thresholds : (str, str)
+        When the old model flags a row, and when the new one does.
     alerts : DataFrame
         The `rows` and their `share` that the old model and the new one flag, and the alerts that are kept, gained and
-        lost. With labels, also the `rare_rows` among them, and their `precision` and `recall`.
+        lost. With labels, also the `rare_rows` among them, and their `precision` and `recall`. If a model was fitted
+        with a `value` column, the `flagged_value`; and with labels the `rare_value`, and its share, `value_caught`.
     gained, lost : Index
         The rows that only the new model flags, and those that only the old one does.
     """
 
     lines: pd.DataFrame
+    bands: pd.DataFrame | None
+    thresholds: tuple[str, str]
     alerts: pd.DataFrame
     gained: pd.Index[Any]
     lost: pd.Index[Any]
+    weighed: bool
 
     def _parts(self) -> list[list[str] | pd.DataFrame]:
-        counts, lines = self.lines.status.value_counts(), self.lines.head(MAX_SHOWN)
+        noun, pairs = ("Lines", self.lines) if self.bands is None else ("Bands", self.bands)
+        counts, (was, now) = pairs.status.value_counts(), self.thresholds
         told = ", ".join(
             f"{counts.get(name, 0):,} {name}" for name in ("kept", "changed", "dropped", "added")
         )
-        more = f" The first {MAX_SHOWN} lines are shown." if len(self.lines) > MAX_SHOWN else ""
-        weights = [
-            [f"{one:.4g}" for one in pair if one == one]
-            for pair in lines[["old_weight", "new_weight"]].to_numpy()
+        sentences = [
+            f"{noun}: {told}.",
+            f"Both flag {was}." if was == now else f"The old model flags {was}, and the new one {now}.",
+            f"Alerts: {len(self.gained):,} gained, {len(self.lost):,} lost.",
         ]
-        texts = [filter(None, pair) for pair in lines[["old", "new"]].to_numpy()]
-        shown = {"status": lines.status, "label": lines.label.astype(str)}
-        arrows = {
-            name: [" -> ".join(dict.fromkeys(pair)) for pair in pairs]
-            for name, pairs in (("weight", weights), ("line", texts))
-        }
-        return [
-            [f"Lines: {told}. Alerts: {len(self.gained):,} gained, {len(self.lost):,} lost.{more}"],
-            pd.DataFrame(shown).assign(**arrows),
-            self.alerts.reset_index(names="alerts").rename(columns={"rare_rows": "rare rows"}),
-        ]
+        if "rare_value" in self.alerts:
+            before, after = map(amount_text, self.alerts.rare_value[["old", "new"]])
+            sentences.append(f"The value caught goes from {before} to {after}.")
+        if len(pairs) > MAX_SHOWN:
+            pairs = pairs[pairs.status != "kept"].head(MAX_SHOWN)
+            sentences.append(f"Only the first {len(pairs)} that differ are shown.")
+        return [sentences, _old_above_new(pairs, self.weighed), for_printing(self.alerts, "alerts")]
 
 
 def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
@@ -124,7 +202,7 @@ def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
     X : DataFrame or array of shape (n_rows, n_columns)
         The rows on which to compare them, best ones that neither was fitted on.
     y : array of shape (n_rows,), default=None
-        Their labels, to count the rare rows among the alerts.
+        Their labels, to count the rare rows among the alerts. One that is missing is not known yet.
 
     Examples
     --------
@@ -150,13 +228,26 @@ def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
     flagged = np.array(list(sets.values()))
     alerts = pd.DataFrame({"rows": flagged.sum(axis=1)}, list(sets))
     alerts["share"] = alerts.rows / max(len(rows), 1)
+    value = read_amounts(rows, (old.roles_ | new.roles_).get("value"))
+    if value is not None:
+        alerts["flagged_value"] = flagged @ value
     if y is not None:
-        rare = old.patterns_.labelled(rows, y).labels == old.patterns_.rare
-        hits = (flagged & rare).sum(axis=1)
-        alerts = alerts.assign(
-            rare_rows=hits, precision=share(hits, flagged.sum(axis=1)), recall=share(hits, rare.sum())
-        )
+        known, rare = known_outcomes(old.patterns_, rows, y)
+        hits = alerts["rare_rows"] = (flagged & rare).sum(axis=1)
+        alerts["precision"] = share(hits, (flagged & known).sum(axis=1))
+        alerts["recall"] = share(hits, rare.sum())
+        if value is not None:
+            alerts["rare_value"] = flagged @ (value * rare)
+            alerts["value_caught"] = share(flagged @ (value * rare), value @ rare)
+    weighed = not (hasattr(old, "rules_") and hasattr(new, "rules_"))
+    banded = all(hasattr(model, "risk_table") and len(model.classes_) == 2 for model in (old, new))
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
     return Comparison(
-        _lines(old.patterns_, new.patterns_, X), alerts, index[sets["gained"]], index[sets["lost"]]
+        lines=_with_status(_lines(old.patterns_, new.patterns_, X), weighed),
+        bands=_with_status(_bands(old, new, X), weighed) if banded else None,
+        thresholds=(_threshold(old, banded), _threshold(new, banded)),
+        alerts=alerts,
+        gained=index[sets["gained"]],
+        lost=index[sets["lost"]],
+        weighed=weighed,
     )

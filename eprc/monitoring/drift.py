@@ -17,7 +17,7 @@ from ..core import Array
 from ..core.partitions import add_up, is_partitioned
 from ..estimates.intervals import wilson
 from ..estimates.ranking import ScoreCounts, share
-from .findings import Monitoring
+from .findings import Monitoring, known_outcomes, read_amounts
 from .profile import MAX_LINES, Profile, Scores, raw_values, scoring
 from ..patterns import PatternSet, pattern_ids, pattern_texts, scores
 from ..patterns.conditions import quote_value
@@ -136,10 +136,11 @@ def _named(patterns: PatternSet, profile: Profile) -> list[str]:
 # %% ../../nbs/internals/monitoring/drift.ipynb #6189d858
 @dataclass(frozen=True, eq=False)
 class _Counts:
-    """Each period's part and whole of each figure, and the rows of each entity in each period."""
+    """Each period's part and whole of each figure, its totals, and the rows of each entity in each period."""
 
     parts: pd.DataFrame
     wholes: pd.DataFrame
+    totals: pd.DataFrame
     entities: pd.Series[int] | None
 
     def __add__(self, other: _Counts) -> _Counts:
@@ -148,7 +149,12 @@ class _Counts:
             return both.groupby(level=list(range(both.index.nlevels)), dropna=False, observed=True).sum()
 
         entities = None if self.entities is None else add(self.entities, other.entities)
-        return _Counts(add(self.parts, other.parts), add(self.wholes, other.wholes), entities)
+        return _Counts(
+            add(self.parts, other.parts),
+            add(self.wholes, other.wholes),
+            add(self.totals, other.totals),
+            entities,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +166,7 @@ class _Counter:
     cuts: list[float]
     by: str | None
     period: str | None
-    entity: str | None
+    roles: dict[str, str]
 
     def __call__(self, X: Any, y: Any, by: Any) -> _Counts:
         patterns, rows = self.patterns, self.patterns.schema.rows(X)
@@ -186,18 +192,36 @@ class _Counter:
             counts = np.bincount(bins, minlength=len(keys) * histogram.n_bins).reshape(-1, histogram.n_bins).T
             _, part, whole = histogram.figures(patterns.schema[name])
             parts, wholes = [*parts, *part @ counts], [*wholes, *whole @ counts]
+        flagged = score > 0
+        totals, worth = {}, {"flagged_value": flagged}
         if y is not None:
-            rare = patterns.labelled(rows, y).labels == patterns.rare
-            parts, wholes = parts + [count(rare & (score > 0))] * 2, [*wholes, parts[0], count(rare)]
-        entities = None
-        if self.entity is not None and self.entity in rows.source:
-            pairs = pd.DataFrame({"group": groups.array, "entity": rows.source[self.entity]}).dropna(
-                subset="entity"
+            known, rare = known_outcomes(patterns, rows, y)
+            parts, wholes = (
+                parts + [count(rare & flagged)] * 2,
+                [*wholes, count(known & flagged), count(rare)],
             )
-            entities = pairs.groupby(["group", "entity"], dropna=False, observed=True).size()
-        return _Counts(
-            pd.DataFrame(np.transpose(parts), keys), pd.DataFrame(np.transpose(wholes), keys), entities
-        )
+            totals["labelled"] = count(known)
+            worth |= {"rare_value": rare & flagged, "missed_value": rare & ~flagged}
+        if (value := read_amounts(rows, self.roles.get("value"))) is not None:
+            totals |= {name: np.bincount(group, value * own, len(keys)) for name, own in worth.items()}
+        entities = None
+        if (entity := self.roles.get("groups", "")) in rows.source:
+            pairs = pd.DataFrame({"group": groups.array, "entity": rows.source[entity]})
+            entities = (
+                pairs.dropna(subset="entity").groupby(["group", "entity"], dropna=False, observed=True).size()
+            )
+        part, whole = (pd.DataFrame(np.transpose(own), keys) for own in (parts, wholes))
+        return _Counts(part, whole, pd.DataFrame(totals, keys), entities)
+
+
+def _totals(counts: _Counts, periods: list[str]) -> pd.DataFrame:
+    """The table of `Monitoring.totals`."""
+    totals = pd.DataFrame(np.vstack([counts.totals, counts.totals.sum()]), periods, counts.totals.columns)
+    if "rare_value" in totals:
+        totals["value_caught"] = totals.rare_value / (totals.rare_value + totals.missed_value)
+    if "labelled" in totals and totals.labelled["all"] < counts.wholes[0].sum():
+        return totals.astype({"labelled": "Int64"})
+    return totals.drop(columns="labelled", errors="ignore")
 
 
 def _crowding(counts: _Counts, profile: Profile) -> Array:
@@ -226,7 +250,7 @@ def monitor(model: Any, X: Any, y: Any = None, by: Any = None, period: str | Non
         scored = Scores.of(own.scores.astype(np.float64), [own.rare + own.other])
     by = roles.get("time") if by is None and period is not None else by
     name, by = (by, None) if isinstance(by, str) else (None, by)
-    counter = _Counter(patterns, profile, scored.cuts, name, period, roles.get("groups"))
+    counter = _Counter(patterns, profile, scored.cuts, name, period, roles)
     counts: _Counts = add_up(counter, X, y, by) if is_partitioned(X) else counter(X, y, by)
     if not len(counts.parts):
         raise ValueError("There are no rows to monitor.")
@@ -240,7 +264,8 @@ def monitor(model: Any, X: Any, y: Any = None, by: Any = None, period: str | Non
     judge = partial(
         _judge, figures, periods[which], parts[which], wholes[which], _crowding(counts, profile)[which]
     )
-    return Monitoring(min(map(judge, range(len(profile.rows))), key=lambda frame: int(frame.moved.sum())))
+    judged = min(map(judge, range(len(profile.rows))), key=lambda frame: int(frame.moved.sum()))
+    return Monitoring(judged, _totals(counts, periods)[which])
 
 
 def _judge(

@@ -5,16 +5,48 @@
 # %% ../../nbs/internals/monitoring/findings.ipynb #3ae1ad6a
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..core import Array
 from ..estimates.goals import percent
 from .printout import Printout
+from ..patterns import PatternSet
+from ..table import Rows
 
 # %% auto #0
-__all__ = ['KINDS', 'MAX_SHOWN', 'Monitoring']
+__all__ = ['KINDS', 'MAX_SHOWN', 'known_outcomes', 'read_amounts', 'amount_text', 'for_printing', 'Monitoring']
+
+# %% ../../nbs/internals/monitoring/findings.ipynb #e293133c
+def known_outcomes(patterns: PatternSet, rows: Rows, y: Any) -> tuple[Array, Array]:
+    """Which rows have a label, and which are known to be rare."""
+    labels = pd.Series(np.ravel(np.asarray(y, object)), dtype=object)
+    known = labels.notna().to_numpy()
+    stand_in = labels[known].iloc[0] if known.any() else patterns.classes[0]
+    return known, known & (patterns.labelled(rows, labels.where(known, stand_in)).labels == patterns.rare)
+
+
+def read_amounts(rows: Rows, name: str | None) -> Array | None:
+    """What each row is worth, if the rows have the column of that name."""
+    if name is None or name not in rows.source:
+        return None
+    return pd.to_numeric(pd.Series(rows.source[name]), errors="coerce").to_numpy(float, na_value=0)
+
+
+def amount_text(amount: float) -> str:
+    """A sum of values, in whole units unless it is small."""
+    return f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:.3g}"
+
+
+def for_printing(table: pd.DataFrame, index: str) -> pd.DataFrame:
+    """A table with its index as a column, words for its headings, and its sums of values as text."""
+    for name in table.columns.intersection(["flagged_value", "rare_value", "missed_value"]):
+        texts = ["" if pd.isna(amount) else amount_text(amount) for amount in table[name]]
+        table = table.assign(**{name: [text.rjust(len(name)) for text in texts]})
+    return table.reset_index(names=index).rename(columns=lambda name: name.replace("_", " "))
 
 # %% ../../nbs/internals/monitoring/findings.ipynb #1cb064ec
 KINDS, MAX_SHOWN = ("column", "line", "scores", "alerts", "labels"), 30
@@ -30,9 +62,14 @@ class Monitoring(Printout):
         For each `period` and each figure: its `kind` (alerts, scores, line, column or labels), its `subject`, the
         `figure`'s name, the `rows` that it is a share of, its `share` with an interval from `low` to `high`, its
         value in `training`, and whether it `moved`. The period "all" holds all the rows.
+    totals : DataFrame
+        For each period: the `labelled` rows, if some labels are not known yet. For a model with a `value` column,
+        the `flagged_value`; and with labels the `rare_value` that was flagged, the `missed_value` and `value_caught`,
+        the flagged share.
     """
 
     figures: pd.DataFrame
+    totals: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def to_frame(self) -> pd.DataFrame:
         """Every figure of every period."""
@@ -48,7 +85,7 @@ class Monitoring(Printout):
 
     @property
     def summary(self) -> pd.DataFrame:
-        """For each period: the rows, the alert rate, any precision and recall, and how many things moved."""
+        """For each period: the rows, the alert rate, any precision, recall and `totals`, and how many things moved."""
         figures = self.figures
         headline = figures[figures.kind.isin(["alerts", "labels"])]
         shares = {str(name).replace(" ", "_"): own for name, own in headline.groupby("figure", sort=False)}
@@ -56,12 +93,12 @@ class Monitoring(Printout):
         periods = pd.Index(shares["alert_rate"].period, name="period")
         columns = {name: [own.training.iloc[0], *own.share] for name, own in shares.items()}
         rows, counts = [pd.NA, *shares["alert_rate"].rows], [pd.NA, *moved.reindex(periods, fill_value=0)]
-        table = pd.DataFrame({"rows": rows, **columns, "moved": counts}, periods.insert(0, "training"))
-        return table.astype({"rows": "Int64", "moved": "Int64"})
+        table = pd.DataFrame({"rows": rows, **columns}, periods.insert(0, "training")).join(self.totals)
+        return table.assign(moved=counts).astype({"rows": "Int64", "moved": "Int64"})
 
     def _parts(self) -> list[list[str] | pd.DataFrame]:
         """The verdict, the summary, and the scores, lines and columns in the last period."""
-        moved, summary = self.moved, self.summary.reset_index()
+        moved, summary = self.moved, for_printing(self.summary, "period")
         more = [f"And {len(moved) - MAX_SHOWN} more."] if len(moved) > MAX_SHOWN else []
         period = summary.period.iloc[-2 if len(summary) > 2 else -1]
         last = self.figures[(self.figures.period == period) & ~self.figures.kind.isin(["alerts", "labels"])]
@@ -78,7 +115,8 @@ class Monitoring(Printout):
         }
         return [
             moved[:MAX_SHOWN] + more or ["Nothing has moved since training."],
-            summary.rename(columns={"alert_rate": "alert rate"}),
+            summary,
+            ["Figures that need labels are those of the labelled rows." if "labelled" in summary else ""],
             pd.DataFrame(detail).reset_index(drop=True),
         ]
 

@@ -55,7 +55,7 @@ def _as_html(table: pd.DataFrame) -> str:
     sides = ["left" if name in left else "right;white-space:nowrap" for name in cells]
 
     def row(texts: Any, tag: str) -> str:
-        rule = "1px solid #8886" if texts[0] and tag == "td" else "0"
+        rule = "1px solid #8886" if tag == "td" and texts[0] else "0"
         style = f"padding:.15em .4em;vertical-align:top;border:0;border-top:{rule};text-align:"
         return '<tr style="background:none">{}</tr>'.format(
             "".join(

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['RARE', 'OTHER', 'GREY', 'card', 'support_plane', 'confusion_matrix', 'scores_by_class', 'roc_curve',
-           'precision_recall_curve', 'reliability', 'risk_table', 'cuts', 'decision_regions', 'tuning_surface',
-           'size_curve', 'critical_difference']
+           'precision_recall_curve', 'reliability', 'risk_table', 'decision_curve', 'cuts', 'decision_regions',
+           'tuning_surface', 'size_curve', 'critical_difference']
 
 # %% ../../nbs/internals/plots/plots.ipynb #d4e9f32c
 from .columns import cuts, decision_regions
@@ -13,6 +13,7 @@ from .look import GREY, OTHER, RARE
 from .patterns import card, support_plane
 from eprc.plots.predictions import (
     confusion_matrix,
+    decision_curve,
     precision_recall_curve,
     reliability,
     risk_table,
@@ -34,6 +35,7 @@ _all_ = [
     "precision_recall_curve",
     "reliability",
     "risk_table",
+    "decision_curve",
     "cuts",
     "decision_regions",
     "tuning_surface",

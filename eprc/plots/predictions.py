@@ -38,7 +38,7 @@ from ..table import check_weights, encode_labels
 
 # %% auto #0
 __all__ = ['confusion_matrix', 'class_histograms', 'score_edges', 'scores_by_class', 'roc_curve', 'precision_recall_curve',
-           'reliability', 'risk_table']
+           'reliability', 'risk_table', 'decision_curve']
 
 # %% ../../nbs/internals/plots/predictions.ipynb #3bbba8b4
 def _weights(sample_weight: Any, n_rows: int) -> Array:
@@ -63,6 +63,14 @@ def _counted(y: Any, score: Any, pos_label: Any, sample_weight: Any) -> tuple[Sc
     rare, score, name = _scored(y, score, pos_label)
     weights = _weights(sample_weight, len(rare))
     return ScoreCounts.of(score, weights * rare, weights * ~rare), name
+
+
+def _risks(y: Any, probability: Any, pos_label: Any) -> tuple[Array, Array, str]:
+    """As `_scored`, for probabilities."""
+    rare, probability, name = _scored(y, probability, pos_label)
+    if probability.min() < 0 or probability.max() > 1:
+        raise ValueError("Probabilities lie between 0 and 1. Pass a column of predict_proba, not a score.")
+    return rare, probability, name
 
 
 def _percent(ax: Axes) -> None:
@@ -276,9 +284,7 @@ def reliability(
     pos_label, ax
         As for `confusion_matrix`.
     """
-    rare, probability, name = _scored(y, probability, pos_label)
-    if probability.min() < 0 or probability.max() > 1:
-        raise ValueError("Probabilities lie between 0 and 1. Pass a column of predict_proba, not a score.")
+    rare, probability, name = _risks(y, probability, pos_label)
     groups = np.minimum(np.sqrt(ratio(probability, probability.max())) * n_bins, n_bins - 1).astype(int)
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     means, (observed, low, high) = (
@@ -315,6 +321,14 @@ def risk_table(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     heights = list_down(ax, texts)
     ax.hlines(heights, bands["observed_low"], bands["observed_high"], color=RARE, alpha=0.5, linewidth=2)
     ax.plot(bands["observed"], heights, "o", color=RARE, clip_on=False, label="observed")
+    if (off := ~bands["predicted"].between(bands["observed_low"], bands["observed_high"]).to_numpy()).any():
+        ring: dict[str, Any] = {
+            "color": "black",
+            "markersize": 13,
+            "markerfacecolor": "none",
+            "clip_on": False,
+        }
+        ax.plot(bands["predicted"][off], heights[off], "o", label="outside the interval", **ring)
     ax.plot(
         bands["predicted"], heights, "|", color=OTHER, markersize=13, mew=2, clip_on=False, label="predicted"
     )
@@ -329,4 +343,31 @@ def risk_table(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.grid(axis="x", alpha=0.3)
     ax.tick_params(axis="y", pad=7)
     legend(ax)
+    return finished(ax)
+
+# %% ../../nbs/internals/plots/predictions.ipynb #4c19193f
+def decision_curve(
+    y: Any, probability: Any, *, pos_label: Any = None, sample_weight: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the net benefit of acting on the rows whose probability reaches each risk.
+
+    Parameters
+    ----------
+    y, probability : array-like of shape (n_rows,)
+        True labels, and the rare class's column of `predict_proba`. For rules, give 1 for an alert and 0 otherwise.
+    pos_label, sample_weight, ax
+        As for `confusion_matrix`.
+    """
+    counts, _ = _counted(y, _risks(y, probability, pos_label)[1], pos_label, sample_weight)
+    (alerts, recall), base = counts.flagged, counts.base_rate
+    risks = np.linspace(0, min(0.9, 8 * base / (1 + 7 * base)), 201)[1:]  # up to 8 times the base rate's odds
+    price, acted = risks / (1 - risks), np.searchsorted(-counts.scores, -risks, "right")
+    catches = recall[acted] * base
+    ax = axes(ax)
+    ax.plot(risks, catches - (alerts[acted] - catches) * price, color=RARE, label="model")
+    ax.plot(risks, base - (1 - base) * price, "--", color=OTHER, label="flag everyone")
+    ax.axhline(0, linestyle=":", color=GREY, label="flag nobody")
+    ax.set(xlabel="risk at which you would act", ylabel="net benefit", ylim=(-0.25 * base, 1.05 * base))
+    legend(ax)
+    _percent(ax)
     return finished(ax)

@@ -5,7 +5,9 @@
 # %% ../../nbs/internals/reporting/reporting.ipynb #9b5d02d4
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from inspect import signature
@@ -18,11 +20,13 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 import eprc
+from ..core import Array
 from ..core.display import printable
 from ..io.writing import FilePath, write_text
+from . import sections as tables
 from .findings import Review, goal_of
 from .findings import review as review
-from .sections import columns_section, sections
+from ..table.training import Training
 
 _all_ = ["review"]
 
@@ -40,7 +44,9 @@ h1 { font-size: 1.7em; line-height: 1.2; margin: 0 0 .5em }
 h2 { font-size: 1.25em; margin: 1.8em 0 .3em }
 h2, h2 + p, thead { break-after: avoid } tr, figure, p, dl { break-inside: avoid }
 p { margin: .4em 0 .7em } small, dt { color: #595959 }
-.result { font-size: 1.2em }
+.result { font-size: 1.2em } .result + .result { font-size: 1.05em }
+.marked { color: #a34700; font-weight: 600 } .marked small { color: inherit }
+.card { max-width: 56em } .card td { white-space: normal }
 .rows { font: .65em system-ui, sans-serif; background: #e8eef4; border-radius: 1em; padding: .2em .8em;
   vertical-align: middle; white-space: nowrap }
 .caution { background: #fdeee3; border-left: 4px solid #D55E00; padding: .5em 1em }
@@ -52,20 +58,20 @@ td { white-space: nowrap } td small { display: block; font-size: .8em }
 .words { text-align: left } td.words { white-space: pre-wrap; min-width: 7em }
 .pictures { display: grid; grid-template-columns: 1fr 1fr; gap: 1em 2em }
 figure { margin: 0; min-width: 0 } figcaption { font-weight: 600; font-size: .9em } svg { display: block; height: auto }
-.risks { max-width: 40em; margin: 1em auto }
 footer { margin-top: 2.5em; font-size: .8em; color: #595959 }
 @media print {
-  body { font-size: 9.5pt; margin: 0; padding: 0; max-width: none }
+  body { font-size: 9.5pt; margin: 0; padding: 0; max-width: none } th, td { padding: .3em .35em }
   h2 + p::after { content: ""; display: block; height: 6em; margin-bottom: -6em } /* keeps a heading with its table */
 }
-@media screen and (max-width: 800px) {
-  h1 { font-size: 1.4em } thead { display: none } table, tbody { display: block }
-  tr { display: flex; flex-wrap: wrap; gap: .2em 1.3em; padding: .6em 0; border-bottom: 1px solid #ddd }
-  td { display: block; border: 0; padding: 0; text-align: left }
-  td::before { content: attr(data-name); display: block; font-size: .75em; color: #595959 }
-  td.words { flex-basis: 100% } td.words::before { display: none }
+@media screen and (max-width: 900px) {
+  h1 { font-size: 1.4em } .card { font-size: .85em }
+  .card div ~ div table { display: inline-flex } .card div ~ div tr { display: grid } /* the risks, downwards */
+  .figures thead { display: none } .figures, .figures tbody { display: block }
+  .figures tr { display: flex; flex-wrap: wrap; gap: .2em 1.3em; padding: .6em 0; border-bottom: 1px solid #ddd }
+  .figures td { display: block; border: 0; padding: 0; text-align: left }
+  .figures td::before { content: attr(data-name); display: block; font-size: .75em; color: #595959 }
+  td.words { flex-basis: 100% } .figures td.words::before { display: none }
   td.lead { order: -1; font-weight: 600 } td.lead small { font-weight: 400 }
-  td[data-name=for]::before { display: block }
 }
 @media screen and (max-width: 600px) { .pictures { grid-template-columns: 1fr } }
 """
@@ -73,26 +79,29 @@ _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{{ title }}</title><style>{{ style }}</style></head><body>
-{% macro show(section) %}
+{% macro show(section) %}{% if section %}
 <h2>{{ section.title }} <span class="rows">{{ section.rows }} rows</span></h2>
 <p>{{ section.notes | join(" ") }}</p>
-<table><thead><tr>
+<table class="figures"><thead><tr>
 {% for name in section.table %}
 <th scope="col"{% if name in section.words %} class="words"{% endif %}>{{ name }}</th>{% endfor %}
 </tr></thead><tbody>
 {% for row in zip(*section.table.values()) %}<tr>
 {% for name, entry in zip(section.table, row) %}<td data-name="{{ name }}"
-{%- if name in section.words %} class="words{{ ' lead' if name == section.words[0] }}"{% endif %}>{{ entry.text }}
+ class="{{ 'words' if name in section.words }}{{ ' lead' if name == section.words[0] }}{{ ' marked' if entry.marked }}">
+{{- entry.text }}
 {%- if entry.note %}<small>{{ entry.note }}</small>{% endif %}</td>{% endfor %}
 </tr>{% endfor %}
 </tbody></table>
-{% endmacro %}
+{% endif %}{% endmacro %}
 <h1>{{ title }}</h1>
-<p class="result">{{ review.result }}</p>
+{% for result in review.result %}<p class="result">{{ result }}</p>{% endfor %}
+{% for caution in cautions %}<p class="caution">{{ caution }}</p>{% endfor %}
 <dl>{% for name, fact in facts.items() if fact %}<dt>{{ name }}</dt><dd>{{ fact }}</dd>{% endfor %}</dl>
-{% for caution in review.cautions %}<p class="caution">{{ caution }}</p>{% endfor %}
-{% for section in sections %}{{ show(section) }}{% endfor %}
-{% if risks %}<figure class="risks">{{ risks }}</figure>{% endif %}
+{% for section in results %}{{ show(section) }}{% endfor %}
+{% if card %}<h2>The {{ noun }} <span class="rows">{{ counted }} rows</span></h2><div class="card">{{ card }}</div>
+{% endif %}
+{% for section in details %}{{ show(section) }}{% endfor %}
 {% if pictures %}<h2>In pictures <span class="rows">{{ review.rows }} rows</span></h2>
 <div class="pictures">{% for caption, picture in pictures.items() %}
 <figure><figcaption>{{ caption }}</figcaption>{{ picture }}</figure>{% endfor %}
@@ -102,42 +111,34 @@ _PAGE = """<!doctype html>
 </body></html>
 """
 
-
-def _svg(draw: Callable[..., Any], size: tuple[float, float]) -> Markup:
+# %% ../../nbs/internals/reporting/reporting.ipynb #251144c5
+def _pictures(review: Review, risk: Array | None, risks: Any) -> dict[str, Markup]:
+    """The pictures as SVG, by their captions. They need labels. A card gives `risk` by row and `risks` by band."""
+    from eprc import plots
     from eprc.plots.look import svg
 
-    return Markup(svg(lambda figure: draw(ax=figure.subplots()), size))
+    def drawn(draw: Callable[..., Any]) -> Markup:
+        return Markup(svg(lambda figure: draw(ax=figure.subplots()), (4.6, 3.2)))
 
-
-def _risk_picture(review: Review) -> Markup | None:
-    from eprc import plots
-
-    if review.risks is None:
-        return None
-    return _svg(partial(plots.risk_table, review.risks), (5.8, 1.3 + 0.24 * len(review.risks)))
-
-
-def _pictures(review: Review) -> dict[str, Markup]:
-    """The pictures as SVG, by their captions. They need labels."""
-    from eprc import plots
-
-    scored = review.scored
+    model, scored = review.model, review.scored
     if scored.rare is None:
         return {}
-    patterns = review.model.patterns_
-    other, *more, rare = map(str, patterns.classes[patterns.precedence])
+    other, *more, rare = map(str, model.patterns_.classes[model.patterns_.precedence])
     names = np.array([f"not {rare}" if more else other, rare], object)
     truth, predicted = names[scored.rare.astype(int)], names[scored.flagged.astype(int)]
-    options: dict[str, Any] = {"pos_label": rare, "sample_weight": scored.weights}
-    start = -review.model.card().offset if review.risks is not None else 0
-    by_score: dict[str, Any] = options | {"y": truth, "score": scored.score - start, "threshold": -start}
-    draws: dict[str, Callable[..., Any]] = {
-        "Right and wrong": partial(plots.confusion_matrix, truth, predicted, **options),
-        "The scores of each class": partial(plots.scores_by_class, **by_score),
-        "Recall against false alarms (ROC curve)": partial(plots.roc_curve, **by_score),
-        "Precision against recall": partial(plots.precision_recall_curve, **by_score),
-    }
-    return {caption: _svg(draw, (4.6, 3.2)) for caption, draw in draws.items()}
+    options: dict[str, Any] = {"y": truth, "pos_label": rare, "sample_weight": scored.weights}
+    draws = {"Right and wrong": partial(plots.confusion_matrix, predicted=predicted, **options)}
+    if not hasattr(model, "rules_"):  # any one rule flags a row, so their scores decide nothing
+        offset = 0 if risk is None else model.card().offset
+        by_score = options | {"score": scored.score + offset, "threshold": offset}
+        draws["The scores of each class"] = partial(plots.scores_by_class, **by_score)
+        draws["Recall against false alarms (ROC curve)"] = partial(plots.roc_curve, **by_score)
+        draws["Precision against recall"] = partial(plots.precision_recall_curve, **by_score)
+    if risks is not None:
+        draws["Predicted and observed risk"] = partial(plots.risk_table, risks)
+    acted = scored.flagged if risk is None else risk
+    draws["Net benefit (decision curve)"] = partial(plots.decision_curve, probability=acted, **options)
+    return {caption: drawn(draw) for caption, draw in draws.items()}
 
 
 def _settings(model: Any) -> str:
@@ -150,17 +151,31 @@ def _settings(model: Any) -> str:
     return f"{type(model).__name__}({', '.join(changed)})"
 
 
+def _described(rows: Training, n_rare: int | None, entity: str | None) -> str:
+    """Some rows in words."""
+    parts = [f"{rows.rows:,} rows"]
+    if n_rare is not None:
+        parts.append(f"{n_rare:,} of them rare")
+    if rows.groups:
+        parts.append(f"of {rows.groups:,} entities" + (f" ({entity})" if entity else ""))
+    if rows.period:
+        parts.append("from {} to {}".format(*(str(end).partition("T")[0] for end in rows.period)))
+    return ", ".join(parts)
+
+
 def _facts(review: Review, target: str | None, source: FilePath | None) -> dict[str, str | None]:
     """What the report is about. The file's folder is nobody else's business."""
-    model, patterns, goal = review.model, review.model.patterns_, goal_of(review.model)
-    counts, size = patterns.class_counts, len(patterns)
+    model, patterns, goal, rare = (
+        review.model,
+        review.model.patterns_,
+        goal_of(review.model),
+        review.scored.rare,
+    )
     kind, noun = ("A list", "rule") if hasattr(model, "rules_") else ("A scorecard", "line")
-    kind, noun = (kind, noun) if hasattr(model, "card") else (f"{type(model).__name__}, a vote", "pattern")
-    training, trained = model.training_, f"{counts.sum():,} rows, {counts[patterns.rare]:,} of them rare"
-    if training.groups:
-        trained += f", of {training.groups:,} entities"
-    if training.period:
-        trained += ", from {} to {}".format(*(str(end).partition("T")[0] for end in training.period))
+    kind, noun = (kind, noun) if hasattr(model, "card") else ("A vote", "pattern")
+    entity = review.columns.get("groups")
+    trained = _described(model.training_, patterns.class_counts[patterns.rare], entity)
+    tested = _described(review.tested, None if rare is None else review.scored.count(rare), entity)
     where = "labelled" if target is None else f"where {target} is"
     return {
         "Target": f"Rows {where} {model.pos_label_}, called “rare” here",
@@ -168,9 +183,28 @@ def _facts(review: Review, target: str | None, source: FilePath | None) -> dict[
         "Date": date.today().isoformat(),
         "Goal": "None was set" if goal is None else str(goal).capitalize(),
         "Value": review.columns.get("value"),
-        "Model": f"{kind} of {size:,} {noun}{'s' * (size != 1)}",
-        "Trained on": trained,
+        "Model": f"{kind} of {len(patterns):,} {noun}{'' if len(patterns) == 1 else 's'}",
+        "Trained on": "Nothing: the rules were given" if review.rows == "validation" else trained,
+        "Run on" if rare is None else "Tested on": "The same rows" if review.rows == "training" else tested,
+        "Set aside": review.set_aside,
     }
+
+# %% ../../nbs/internals/reporting/reporting.ipynb #e52b88df
+def _sorted_cautions(review: Review) -> tuple[list[str], list[str]]:
+    """The cautions for the first screen, and the remarks for the analyst."""
+    names = "|".join(name for name in review.model.get_params(deep=False) if "_" in name)
+    parameter = re.compile(rf"\b({names}|[a-z_]+=\S*)(?!\w)")
+    cautions, remarks = [], []
+    for caution in review.cautions:
+        if caution in review.model.notes_ or caution.startswith("Left out: '"):
+            remarks.append(caution)
+            continue
+        plain = re.sub(r"\b(alert_budget|min_recall|min_precision)=[\d.e-]*\d", "the goal", caution)
+        sentences = re.split(r"(?<=\.) (?=[A-Z])", plain)
+        kept = [text for text in sentences if not parameter.search(re.sub(r"\B'.*?'\B", "", text))]
+        cautions += [" ".join(kept)] if kept else []
+        remarks += [caution] if kept != sentences else []
+    return cautions, remarks
 
 # %% ../../nbs/internals/reporting/reporting.ipynb #ee68e8d6
 def write_review(
@@ -182,7 +216,16 @@ def write_review(
     source: FilePath | None = None,
 ) -> None:
     """Write a review as the page that `report` describes."""
-    label = review.model.pos_label_
+    model, scored, risk, risks = review.model, review.scored, None, None
+    if scored.rare is not None and hasattr(model, "risk_table"):
+        labels = model.classes_[scored.rows.labels]
+        risk, risks = (
+            model.calibration_(scored.score),
+            model.risk_table(scored.rows, labels, scored.weights, groups=scored.units),
+        )
+    cautions, remarks = _sorted_cautions(review)
+    card = replace(model.card(), cautions=())._repr_html_() if hasattr(model, "card") else ""
+    subject = "labelled" if target is None else f"where {target} is"
     environment = Environment(
         autoescape=True, finalize=lambda text: text if isinstance(text, Markup) else printable(text)
     )
@@ -190,21 +233,26 @@ def write_review(
         zip=zip,
         style=Markup(_STYLE),
         review=review,
-        title=title
-        or (
-            f"Finding rows labelled {label}" if target is None else f"Finding rows where {target} is {label}"
-        ),
+        title=title or f"Finding rows {subject} {model.pos_label_}",
+        cautions=cautions,
         facts=_facts(review, target, source),
-        sections=sections(review),
-        risks=_risk_picture(review),
-        pictures=_pictures(review),
-        columns=columns_section(review),
+        results=[tables.worth_section(review), tables.figures_section(review), tables.group_section(review)],
+        card=Markup(printable(card)),
+        noun="rules" if hasattr(model, "rules_") else "card",
+        counted="validation" if review.rows == "validation" else "training",
+        details=[
+            tables.evidence_section(review),
+            tables.clinical_section(review, risk),
+            None if risks is None else tables.risk_section(review, risks),
+        ],
+        pictures=_pictures(review, risk, risks),
+        columns=tables.columns_section(review, remarks),
         version=eprc.__version__,
-        settings=_settings(review.model),
+        settings=_settings(model),
     )
     write_text(path, page)
 
-
+# %% ../../nbs/internals/reporting/reporting.ipynb #f0fd7358
 def report(
     model: Any,
     X_test: Any,
@@ -222,6 +270,9 @@ def report(
     cautions: Iterable[str] = (),
 ) -> None:
     """Write a model's patterns and the evidence for them as one HTML file that needs no network.
+
+    It opens with the result beside that of the best single column. Then come the figures with their intervals,
+    the model, and the likelihood ratios, calibration and decision curve that a clinical reviewer asks for.
 
     Parameters
     ----------

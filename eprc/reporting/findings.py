@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +16,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
 from ..estimates.goals import Goal, percent
-from ..estimates.intervals import share_by_bin
+from ..estimates.intervals import Estimate, ratio_of_shares
 from ..estimates.ranking import share
 from ..evaluation.bootstrap import bootstrap_intervals
+from ..monitoring.findings import amount_text
 from ..patterns import PatternSet, scores
 from ..patterns.evidence import row_groups
+from .worth import Rival, Scored, best_single_column
 from ..table import Rows, Table, with_entities
 from ..table.entities import ENTITY
 from ..table.labels import raw_weights
+from ..table.roles import read_roles
 from ..table.rows import unseen_message
+from ..table.training import Training
 
 # %% auto #0
-__all__ = ['MAX_GROUPS', 'best_patterns', 'Scored', 'figure_text', 'amount_text', 'goal_of', 'Review', 'review']
+__all__ = ['MAX_GROUPS', 'best_patterns', 'figure_text', 'goal_of', 'Review', 'review']
 
 # %% ../../nbs/internals/reporting/findings.ipynb #ef15e77b
 def best_patterns(model: Any, most: int) -> PatternSet:
@@ -41,37 +46,16 @@ def best_patterns(model: Any, most: int) -> PatternSet:
     return patterns[ranked[np.sort(firsts)[:most]]]
 
 
-def _are_training_rows(shown: PatternSet, evidence: pd.DataFrame, labels: Array) -> bool:
-    sizes = np.bincount(labels, minlength=len(shown.classes))
+def _kind_of_rows(model: Any, shown: PatternSet, evidence: pd.DataFrame, scored: Scored) -> str:
+    if scored.rare is None:
+        return "unlabelled"
     counts = evidence[[f"rows_{label}" for label in shown.classes]]
-    return np.array_equal(sizes, shown.class_counts) and np.array_equal(counts, shown.counts)
-
-
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """What a model made of some rows, and what else is known of each. What is not known is None."""
-
-    score: Array
-    rare: Array | None
-    weights: Array | None
-    units: Array | None
-    value: Array | None
-
-    @property
-    def flagged(self) -> Array:
-        """Which rows are alerts."""
-        return self.score > 0
-
-    @property
-    def row_weights(self) -> Array:
-        """The weight of each row, even when all are 1."""
-        return np.ones(len(self.score)) if self.weights is None else self.weights
-
-    def rate(self, hit: Array, among: Array, bins: Array | None = None) -> Array:
-        """The share of hits among some rows, with its interval: (estimate, low, high) for each bin."""
-        bins = np.zeros(len(hit), np.int64) if bins is None else bins
-        weights = self.row_weights * among
-        return np.transpose(share_by_bin(hit, bins, bins.max() + 1, weights, self.units))
+    sizes = shown.class_counts.sum(), shown.class_counts[shown.rare]
+    if (scored.count(), scored.count(scored.rare)) != sizes or not np.array_equal(counts, shown.counts):
+        return "held-out"
+    return (
+        "validation" if hasattr(model, "rules_") and set(model.rules_["existing"]) == {True} else "training"
+    )
 
 # %% ../../nbs/internals/reporting/findings.ipynb #64ccd154
 def figure_text(value: float, digits: int = 3) -> str:
@@ -79,20 +63,15 @@ def figure_text(value: float, digits: int = 3) -> str:
     return "-" if np.isnan(value) else f"{value:,.{digits + int(0 < value < 0.01)}f}"
 
 
-def amount_text(amount: float) -> str:
-    """A sum of values, in whole units unless it is small."""
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
-
-
 def _figures(scored: Scored) -> pd.DataFrame:
     """Each figure's `estimate`, the `low` and `high` ends of its 95% interval, and its `meaning` in words."""
     rare, flagged, everyone = scored.rare, scored.flagged, np.ones(len(scored.score), bool)
 
     def counted(part: Array, whole: Array, words: str) -> str:
-        return f"{(part & whole).sum():,} of {whole.sum():,} {words}"
+        return f"{scored.count(part & whole):,} of {scored.count(whole):,} {words}"
 
     figures = {
-        "alert rate": [*scored.rate(flagged, everyone)[0], counted(flagged, everyone, "rows are flagged")]
+        "alert rate": [*np.ravel(scored.rate(flagged)), counted(flagged, everyone, "rows are flagged")]
     }
     if rare is not None:
         options: dict[str, Any] = {
@@ -107,8 +86,7 @@ def _figures(scored: Scored) -> pd.DataFrame:
             "specificity": counted(~flagged, ~rare, "other rows are left alone"),
             "negative predictive value": counted(~rare, ~flagged, "rows left alone are not rare"),
         }
-        if scored.value is not None:
-            worth = scored.row_weights * scored.value * rare
+        if (worth := scored.at_stake) is not None:
             caught, total = amount_text(worth @ flagged), amount_text(worth.sum())
             meanings["value caught"] = f"{caught} of the rare rows' {total} is flagged"
         meanings |= {"balanced accuracy": "chance gives 0.5", "ROC AUC": "chance gives 0.5"}
@@ -118,8 +96,21 @@ def _figures(scored: Scored) -> pd.DataFrame:
             figures[name] = [*ends.loc[key], meaning]
     return pd.DataFrame(list(figures.values()), list(figures), ["estimate", "low", "high", "meaning"])
 
-
+# %% ../../nbs/internals/reporting/findings.ipynb #4cc276fc
 MAX_GROUPS = 500
+
+
+def _parts_of_periods(periods: pd.Series[Any], times: pd.Series[Any]) -> dict[Any, str]:
+    """For each period that the rows do not fill, the dates that they do."""
+    times = times.dropna().dt.start_time.sort_values()
+    usual = times.diff().groupby(periods).max().fillna(pd.Timedelta(0)).quantile(0.75, interpolation="higher")
+    ends = times.groupby(periods).agg(["min", "max"])
+    short = [
+        (ends["min"] - ends.index.start_time)[:1] >= usual,
+        (ends.index.end_time - ends["max"])[-1:] > usual,
+    ]
+    parts = ends.loc[[period for own in short for period in own.index[own]]]
+    return {period: f"{first:%Y-%m-%d} to {last:%Y-%m-%d}" for period, first, last in parts.itertuples()}
 
 
 def _by_group(scored: Scored, groups: pd.Series[Any]) -> pd.DataFrame:
@@ -131,18 +122,26 @@ def _by_group(scored: Scored, groups: pd.Series[Any]) -> pd.DataFrame:
             "Use coarser groups, such as period='M' for dates."
         )
     rare, flagged = scored.rare, scored.flagged
+    counted = {"rows": True, "flagged": flagged} | ({} if rare is None else {"rare_rows": rare})
+    each = np.ones(len(bins)) if scored.by_weight else scored.row_weights
     table = pd.DataFrame(
-        {"rows": np.bincount(bins), "flagged": np.bincount(bins, flagged).astype(int)}, names
+        {name: np.bincount(bins, each * own).astype(int) for name, own in counted.items()}, names
     )
-    rates = {"alert_rate": (flagged, np.ones(len(bins), bool))}
+    rates = {"alert_rate": scored.rate(flagged, True, bins, len(names))}
+    if not isinstance(names, pd.PeriodIndex):
+        largest = Estimate(*(own[table["rows"].argmax()] for own in rates["alert_rate"]))
+        rates["alert_ratio"] = ratio_of_shares(rates["alert_rate"], largest)
     if rare is not None:
-        table["rare_rows"] = np.bincount(bins, rare).astype(int)
-        rates |= {"recall": (flagged, rare), "precision": (rare, flagged)}
-    for name, (hit, among) in rates.items():
-        table[[name, f"{name}_low", f"{name}_high"]] = scored.rate(hit, among, bins)
-    if rare is not None and scored.value is not None:
-        worth = scored.row_weights * scored.value * rare
-        table["value_caught"] = share(np.bincount(bins, worth * flagged), np.bincount(bins, worth))
+        shares = {
+            "recall": (flagged, rare),
+            "false_alarm_rate": (flagged, ~rare),
+            "precision": (rare, flagged),
+        }
+        rates |= {name: scored.rate(hit, among, bins, len(names)) for name, (hit, among) in shares.items()}
+        if (worth := scored.at_stake) is not None:
+            table["value_caught"] = share(np.bincount(bins, worth * flagged), np.bincount(bins, worth))
+    for name, rate in rates.items():
+        table[[name, f"{name}_low", f"{name}_high"]] = np.transpose(rate)
     return table
 
 # %% ../../nbs/internals/reporting/findings.ipynb #44ad5474
@@ -169,15 +168,16 @@ def _missed_goal(goal: Goal | None, figures: pd.DataFrame, rows: str) -> list[st
 def _result(scored: Scored, figures: pd.DataFrame, rows: str) -> str:
     """The outcome in a sentence or two."""
     rate, flagged = figures["estimate"].dropna().map(percent), scored.flagged
-    of = "" if scored.weights is None else " of the total weight"
-    words = f"Of {len(flagged):,} {rows} rows, the model flags {flagged.sum():,} ({rate['alert rate']}{of})."
+    of = " of the total weight" if scored.by_weight else ""
+    words = f"Of {scored.count():,} {rows} rows, the model flags {scored.count(flagged):,}"
+    words += f" ({rate['alert rate']}{of})."
     if scored.rare is None:
-        if scored.value is not None:
-            worth = scored.row_weights * scored.value
+        if (worth := scored.at_stake) is not None:
             words += f" They are worth {amount_text(worth @ flagged)}, of {amount_text(worth.sum())} in all."
         return words
-    rare, by = scored.rare, "" if scored.weights is None else " by weight"
-    words += f" It catches {(rare & flagged).sum():,} of the {rare.sum():,} rare rows ({rate['recall']}{by})"
+    rare, by = scored.rare, " by weight" if scored.by_weight else ""
+    words += f" It catches {scored.count(rare & flagged):,} of the {scored.count(rare):,} rare rows"
+    words += f" ({rate['recall']}{by})"
     words += f", with {rate['value caught']} of their value." if "value caught" in rate else "."
     if flagged.any():
         base = percent(np.average(rare, weights=scored.weights))
@@ -185,6 +185,34 @@ def _result(scored: Scored, figures: pd.DataFrame, rows: str) -> str:
             f" Of its alerts, {rate['precision']}{by} are right, against {base} for rows picked at random."
         )
     return words
+
+
+def _against(rival: Rival, figures: pd.DataFrame) -> str:
+    """How the best single column compares, on the value if there is one."""
+    name, what = ("recall", "rows") if np.isnan(rival.value_caught) else ("value caught", "rows' value")
+    its, own = (rival.recall if name == "recall" else rival.value_caught), figures["estimate"].to_dict()[name]
+    verdict = "as well" if percent(its) == percent(own) else "better" if its > own else "worse"
+    return (
+        f"The best single column does {verdict}: as many alerts by {rival.name}, "
+        f"catch {percent(its)} of the rare {what}."
+    )
+
+# %% ../../nbs/internals/reporting/findings.ipynb #db80f004
+def _in_the_whole(model: Any, whole: Rows, flagged: Array, tested: Training) -> tuple[str, str]:
+    """Sentences on the alerts in all the rows of the tested dates, and on the rows that were set aside."""
+    dates, aside = "", len(whole) - tested.rows - model.training_.rows
+    if tested.period:
+        time = read_roles(whole, time=model.roles_["time"])["time"]
+        flagged, dates = flagged[time >= np.array(tested.period[0]).astype(time.dtype)], " from those dates"
+    workload = (
+        f"The tested rows are {percent(tested.rows / len(flagged))} of the file's {len(flagged):,} rows{dates}, "
+        f"on which the model raises {flagged.sum():,} alerts in all."
+    )
+    entity = model.roles_.get("groups", "entity")
+    unused = (
+        f"{aside:,} rows ({percent(aside / len(whole))} of the file), so that no {entity} is on both sides"
+    )
+    return workload if tested.rows < len(flagged) else "", unused if aside > 0 else ""
 
 # %% ../../nbs/internals/reporting/findings.ipynb #676eb530
 @dataclass(frozen=True, eq=False)
@@ -195,18 +223,22 @@ class Review:
     ----------
     model, scored
         The model, and what it made of each row.
-    rows : {"held-out", "training", "unlabelled"}
+    rows : {"held-out", "training", "validation", "unlabelled"}
         What kind of rows they are.
-    result : str
+    tested, set_aside
+        Their number, dates and entities; and in words, the rows that were neither trained nor tested on.
+    result : list of str
         The outcome in words.
     cautions : list of str
         What a reader should know before trusting the figures.
     figures : DataFrame
         Each figure's `estimate`, the `low` and `high` ends of its 95% interval, and its `meaning`.
+    rival : Rival or None
+        The best single column.
     shown, evidence
         The patterns that are listed, and their `evaluate` table.
-    risks, by_group : DataFrame or None
-        A scorecard's `risk_table`, and the figures of each group.
+    by_group : DataFrame or None
+        The figures of each group.
     columns : dict
         The names of the columns that gave the `groups`, the `value` and the `by` groups, where columns did.
     """
@@ -214,32 +246,58 @@ class Review:
     model: Any
     scored: Scored
     rows: str
-    result: str
+    tested: Training
+    set_aside: str
+    result: list[str]
     cautions: list[str]
     figures: pd.DataFrame
+    rival: Rival | None
     shown: PatternSet
     evidence: pd.DataFrame
-    risks: pd.DataFrame | None
     by_group: pd.DataFrame | None
     columns: dict[str, str]
 
 
-def _roles(
-    model: Any, rows: Rows, groups: Any, value: Any
-) -> tuple[Array | None, Array | None, dict[str, str]]:
-    """Each row's entity and value, and their columns' names. Those that the fit was given or noticed serve again."""
+def _table(
+    model: Any, rows: Rows, y: Any, weights: Any, groups: Any, value: Any
+) -> tuple[Table, dict[str, str]]:
+    """The rows with their roles, and those columns' names. The roles that the fit was given or noticed serve again."""
     patterns, known = (
         model.patterns_,
         {role: name for role, name in model.roles_.items() if name in rows.source},
     )
-    given = {"groups": groups, "value": value}
-    given = {role: known.get(role) if part is None else part for role, part in given.items()}
-    table = Table.of(rows, np.zeros(len(rows), np.int32), patterns.classes, patterns.rare, **given)
+    given = {"groups": known.get("groups") if groups is None else groups}
+    given["value"] = known.get("value") if value is None else value
+    with suppress(ValueError):  # the dates only describe the rows
+        read_roles(rows, time=known.get("time"))
+        given["time"] = known.get("time")
+    labels = np.zeros(len(rows), np.int32) if y is None else patterns.labelled(rows, y).labels
+    table = Table.of(rows, labels, patterns.classes, patterns.rare, weights, **given)
     noticed = [c.name for c in patterns.schema.columns if c.left_out == ENTITY and c.name in rows.source]
     names = {"groups": " or ".join(noticed)} if noticed and table.groups is None else {}
-    return with_entities(table, noticed).groups, table.value, names | table.roles
+    return with_entities(table, noticed), names | table.roles
 
 
+def _cautions(model: Any, scored: Scored, kind: str) -> list[str]:
+    """What is amiss with the rows."""
+    rows, found = scored.rows, []
+    if kind == "training":
+        found.append("No rows were held out. These are training figures, and new rows will do worse.")
+    if unseen := rows.count_unseen(model.needed_columns_):
+        found.append(unseen_message(rows.schema, unseen, len(rows)))
+    if scored.units is None and model.training_.groups:
+        found.append(
+            "The fit had entities, but these rows do not name theirs, so the intervals may be too narrow."
+        )
+    if scored.rare is None and model.profile_ is not None:
+        found += model.monitor(rows).moved
+    if scored.rare is not None and (n_rare := scored.count(scored.rare)) < 10:
+        found.append(
+            f"Only {n_rare} of the {kind} rows are rare, so go by the intervals more than the figures."
+        )
+    return found
+
+# %% ../../nbs/internals/reporting/findings.ipynb #01400bf7
 def review(
     model: Any,
     X: Any,
@@ -252,70 +310,61 @@ def review(
     sample_weight: Any = None,
     cautions: Iterable[str] = (),
     most: int = 20,
+    whole: Any = None,
 ) -> Review:
-    """Measure a model on some rows, listing at most `most` of a large model's patterns. See `eprc.report`."""
+    """Measure a model on some rows, listing at most `most` of a large model's patterns. See `eprc.report`.
+
+    `whole` is the table that the rows were held out of.
+    """
     check_is_fitted(model, "patterns_")
-    patterns, shown, roles = model.patterns_, best_patterns(model, most), model.roles_
+    patterns, shown = model.patterns_, best_patterns(model, most)
     rows = patterns.schema.rows(X)
-    by = roles.get("time") if by is None and period is not None else by
-    unseen = rows.count_unseen(model.needed_columns_)
-    weights = None if sample_weight is None else raw_weights(sample_weight, len(rows))
-    kept = np.ones(len(rows), bool) if weights is None else weights > 0
-    if not kept.any():
+    by = model.roles_.get("time") if by is None and period is not None else by
+    weights = raw_weights(sample_weight, len(rows))
+    if not (kept := weights > 0).any():
         raise ValueError("There are no rows to report on.")
-    units, value, named = _roles(model, rows, groups, value)
-    named |= {"by": by} if isinstance(by, str) else {}
-    labels = None if y is None else patterns.labelled(rows, y).labels[kept]
-    rare = None if labels is None else labels == patterns.rare
+    table, named = _table(model, rows, y, sample_weight, groups, value)
+    rare = None if y is None else table.labels == patterns.rare
     if rare is not None and (rare.all() or not rare.any()):
         raise ValueError(
             f"The rows must hold the rare class, {model.pos_label_!r}, and at least one other. "
             "For a report of the alerts alone, leave the labels out."
         )
-    known = (None if part is None else part[kept] for part in (weights, units, value))
-    scored = Scored(scores.rare_score(patterns, rows)[kept], rare, *known)
-    evidence = shown.evaluate(rows, y, sample_weight=weights, groups=units, value=value)
-    kind = (
-        "unlabelled"
-        if labels is None
-        else "training"
-        if _are_training_rows(shown, evidence, labels)
-        else "held-out"
-    )
-    figures, periods = _figures(scored), row_groups(rows, by, period)
-
-    found = ["No rows were held out. These are training figures, and new rows will do worse."] * (
-        kind == "training"
-    )
-    found += [*_missed_goal(goal_of(model), figures, kind), *model.cautions(), *cautions]
-    found += [unseen_message(patterns.schema, unseen, len(rows))] if unseen else []
-    if units is None and model.training_.groups:
-        found.append(
-            "The fit had entities, but these rows do not name theirs, so the intervals may be too narrow."
-        )
-    if rare is None and model.profile_ is not None:
-        found += model.monitor(X).moved
-    if rare is not None and rare.sum() < 10:
-        found.append(
-            f"Only {rare.sum()} of the {kind} rows are rare, so go by the intervals more than the figures."
-        )
-    risks = (
-        model.risk_table(rows, y, weights, groups=units)
-        if y is not None and hasattr(model, "risk_table")
-        else None
-    )
-    by_group = None if periods is None else _by_group(scored, periods[kept])
-    result = _result(scored, figures, kind)
+    given = None if sample_weight is None else weights[kept]
+    scored = Scored(table, scores.rare_score(patterns, table), rare, given, table.groups, table.value)
+    labels = None if y is None else patterns.classes[table.labels]
+    evidence = shown.evaluate(table, labels, sample_weight=given, groups=table.groups, value=table.value)
+    kind, figures = _kind_of_rows(model, shown, evidence, scored), _figures(scored)
+    tested, rival, by_group = Training.of(table), best_single_column(scored), None
+    if (which := row_groups(rows, by, period)) is not None:
+        by_group = _by_group(scored, which[kept])
+        named |= {"by": by} if isinstance(by, str) else {}
+        if period is not None:
+            times: Any = row_groups(rows, by, "s")
+            by_group["part"] = pd.Series(_parts_of_periods(which[kept], times[kept]), dtype=object)
+    workload = set_aside = ""
+    if whole is not None and kind == "held-out":
+        whole = patterns.schema.rows(whole)
+        alerts = scores.rare_score(patterns, whole) > 0
+        workload, set_aside = _in_the_whole(model, whole, alerts, tested)
+        if by_group is not None and period is not None:
+            by_group["flagged_in_file"] = pd.Series(alerts).groupby(row_groups(whole, by, period)).sum()
+    result = [_result(scored, figures, kind), _against(rival, figures) if rival else "", workload]
+    found = [*_missed_goal(goal_of(model), figures, kind), *model.cautions(), *cautions]
+    found = list(dict.fromkeys(found + _cautions(model, scored, kind)))
+    result = list(filter(None, result))
     return Review(
         model,
         scored,
         kind,
+        tested,
+        set_aside,
         result,
-        list(dict.fromkeys(found)),
+        found,
         figures,
+        rival,
         shown,
         evidence,
-        risks,
         by_group,
         named,
     )

@@ -5,26 +5,29 @@
 # %% ../../nbs/internals/reporting/sections.ipynb #15c97636
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..core import Array
 from ..estimates.goals import percent
-from ..monitoring.printout import table_cells
+from ..evaluation.clinical import clinical_metrics
+from ..patterns.bands import to_bands
 from .findings import Review, figure_text
 
 # %% auto #0
-__all__ = ['Entry', 'Section', 'figures_section', 'model_section', 'evidence_section', 'risk_section', 'group_section',
-           'columns_section', 'sections']
+__all__ = ['Entry', 'Section', 'worth_section', 'figures_section', 'evidence_section', 'clinical_section', 'risk_section',
+           'group_section', 'columns_section']
 
 # %% ../../nbs/internals/reporting/sections.ipynb #985805a5
 class Entry(NamedTuple):
-    """One place in a table."""
+    """One place in a table. One that is `marked` stands out."""
 
     text: str
     note: str = ""
+    marked: bool = False
 
 
 class Section(NamedTuple):
@@ -49,33 +52,56 @@ def _shares(values: Iterable[float]) -> list[Entry]:
     return [Entry("-" if pd.isna(value) else percent(value)) for value in values]
 
 
-def _ranged(frame: pd.DataFrame, name: str) -> list[Entry]:
-    """A share over its interval."""
+def _ranged(ends: Any, as_text: Callable[[float], str] = percent) -> list[Entry]:
+    """Figures over their intervals, from an (estimate, low, high) for each."""
     return [
-        Entry("-") if np.isnan(rate) else Entry(percent(rate), f"{percent(low)[:-1]} to {percent(high)}")
-        for rate, low, high in frame[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+        Entry(as_text(own), f"{as_text(low).removesuffix('%')} to {as_text(high)}")
+        if own == own
+        else Entry("-")
+        for own, low, high in np.asarray(ends)
     ]
 
 
+def _with_ends(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+    return frame[[name, f"{name}_low", f"{name}_high"]]
+
+
 def _weighted(review: Review) -> list[str]:
-    return ["Rows are counted once each, and shares go by weight."] * (review.scored.weights is not None)
+    return ["Rows are counted once each, and shares go by weight."] * review.scored.by_weight
+
+
+def _figure_table(figures: pd.DataFrame, shares: Iterable[str] = ()) -> dict[str, list[Entry]]:
+    """Figures with their intervals and their meanings. Those named in `shares` are in per cent."""
+    estimates, intervals = [], []
+    for name, estimate, low, high in figures[["estimate", "low", "high"]].itertuples():
+        as_text = percent if name in shares else figure_text
+        estimates.append("-" if np.isnan(estimate) else as_text(estimate))
+        intervals.append("-" if np.isnan(estimate + low + high) else f"{as_text(low)} to {as_text(high)}")
+    columns = {"figure": figures.index, "estimate": estimates, "95% interval": intervals}
+    return {name: _texts(own) for name, own in (columns | {"meaning": figures["meaning"]}).items()}
+
+
+def worth_section(review: Review) -> Section | None:
+    """The model beside the best single column and beside chance."""
+    if review.rival is None or review.scored.rare is None:
+        return None
+    own, (name, recall, value) = review.figures["estimate"], review.rival
+    rate, base = own["alert rate"], np.average(review.scored.rare, weights=review.scored.weights)
+    table = {
+        "alerts picked by": [Entry("the model"), Entry(name, "the best single column"), Entry("chance")],
+        "rare rows caught": _shares([own["recall"], recall, rate]),
+        "alerts that are right": _shares([own["precision"], recall * base / rate, base]),
+    }
+    if "value caught" in own:
+        table["value caught"] = _shares([own["value caught"], value, rate])
+    note = f"Each flags {percent(rate)} of the rows. The column was picked on these rows, which flatters it."
+    return Section("What it is worth", review.rows, [note], table, ("alerts picked by",))
 
 
 def figures_section(review: Review) -> Section:
     """The model's figures with their intervals."""
-    figures = review.figures
-    found = []
-    for name, *values in figures[["estimate", "low", "high"]].itertuples():
-        as_text = figure_text if name in ("balanced accuracy", "ROC AUC", "average precision") else percent
-        found.append(
-            ("-", "-") if np.isnan(values[0]) else (as_text(values[0]), " to ".join(map(as_text, values[1:])))
-        )
-    table = {
-        "figure": _texts(figures.index),
-        "estimate": _texts(estimate for estimate, _ in found),
-        "95% interval": _texts(interval for _, interval in found),
-        "meaning": _texts(figures["meaning"]),
-    }
+    shares = review.figures.index.difference(["balanced accuracy", "ROC AUC", "average precision"])
+    table = _figure_table(review.figures, shares)
     notes = ["Other rows of the same kind would give other figures. The intervals show how different."]
     if review.scored.units is not None:
         notes.append(f"They allow for the rows of one {review.columns.get('groups', 'entity')} being alike.")
@@ -83,132 +109,154 @@ def figures_section(review: Review) -> Section:
     return Section(title, review.rows, notes + _weighted(review), table, ("figure", "meaning"))
 
 # %% ../../nbs/internals/reporting/sections.ipynb #cf5af64c
-def _order(review: Review) -> list[int]:
-    """The positions of the listed patterns, in the order in which a card is read."""
-    if not hasattr(review.model, "risk_table"):
-        return list(range(len(review.shown)))
-    return [at for at in review.model.card().to_frame().index if at != ""]
-
-
-def _training_counts(review: Review, positions: Iterable[Any]) -> dict[str, list[Entry]]:
-    """The training rows of the patterns at some positions. A card's start has them all."""
-    shown = review.shown
-    counts = [shown.class_counts if at == "" else shown.counts[at] for at in positions]
-    return {
-        "rows": _counts(row.sum() for row in counts),
-        "rare rows": _counts(row[shown.rare] for row in counts),
-    }
-
-
-def model_section(review: Review) -> Section:
-    """The card, the rules, or the best patterns of a larger model."""
-    model, ids, texts = review.model, review.evidence["id"], review.evidence["pattern"]
-    if hasattr(model, "rules_"):
-        marks = np.where(model.rules_["existing"], "existing rule, ", "new rule, ")
-        table = {"order": _texts(range(1, len(ids) + 1)), "rule": list(map(Entry, texts, marks + ids))}
-        table |= _training_counts(review, range(len(ids)))
-        return Section(
-            "The rules", "training", [model.card().instruction, model.card().note], table, ("rule",)
-        )
-    if not hasattr(model, "card"):
-        table = {
-            "pattern": list(map(Entry, texts, ids)),
-            "weight": _texts(f"{w:.3g}" for w in review.shown.weights),
-        }
-        note = f"All {len(model.patterns_):,} patterns vote. These are the rare class's best short ones."
-        return Section(
-            "The best patterns",
-            "training",
-            [note],
-            table | _training_counts(review, range(len(ids))),
-            ("pattern",),
-        )
-    card = model.card()
-    table = {name: _texts(texts) for name, texts in table_cells(card.table)[0].items()}
-    notes = [card.instruction, card.verdict, card.note, card.legend]
-    return Section(
-        "The card", "training", list(filter(None, notes)), table, tuple(table_cells(card.table)[1])
-    )
-
-
-def evidence_section(review: Review) -> Section:
-    """How each listed pattern does on the rows."""
-    order, rules = _order(review), hasattr(review.model, "rules_")
-    noun = "rule" if rules else "line" if hasattr(review.model, "card") else "pattern"
-    evidence, shown = review.evidence.iloc[order], review.shown[order]
-    marks = np.where(review.model.rules_["existing"], "existing rule", "") if rules else [""] * len(order)
-    table = {noun: list(map(Entry, evidence["pattern"], marks)), "rows": _counts(evidence["rows"])}
-    if review.rows == "unlabelled":
-        table["share of rows"] = _ranged(evidence, "firing_rate")
-        table["in training"] = _shares(shown.mass.sum(axis=1) / shown.class_mass.sum())
-        table |= {"alerts added": _counts(evidence["added_rows"])} if rules else {}
-        notes = [
-            f"A {noun} that holds much more or less often than in training is a sign that the data has changed."
+def _band_section(review: Review) -> Section:
+    """The rows in each band and combination of a card, and their rare rate."""
+    scored, patterns = review.scored, review.shown
+    bands, parts = to_bands(patterns), []
+    for block in bands.blocks:
+        where = block.locate(scored.rows)
+        parts += [
+            (f"{block.column}: {band.text}", band.points, where == at) for at, band in enumerate(block.bands)
         ]
-        return Section(f"How often each {noun} holds", review.rows, notes + _weighted(review), table, (noun,))
-    if not rules:
-        table["rare rows"] = _counts(evidence[f"rows_{shown.classes[shown.rare]}"])
-    table |= {
-        "rare rate with": _ranged(evidence, "rate_with"),
-        "rare rate without": _ranged(evidence, "rate_without"),
-    }
-    notes = [
-        f"The share of rare rows among those where the {noun} holds and among the rest, with 95% intervals."
-    ]
-    if rules:
+    for line, pattern, points in bands.combinations:
+        parts.append((str(pattern), points, patterns[[line]].matches(scored.rows)[:, 0]))
+    texts, points, covers = zip(*parts, strict=True)
+    table = {"band": _texts(texts), "points": _texts(points), "rows": _counts(map(scored.count, covers))}
+    if scored.rare is None:
+        table["share of rows"] = _ranged([np.ravel(scored.rate(cover)) for cover in covers])
+    else:
+        table["rare rows"] = _counts(scored.count(scored.rare & cover) for cover in covers)
+        table["rare rate"] = _ranged([np.ravel(scored.rate(scored.rare, cover)) for cover in covers])
+    notes = ["The small figures are 95% intervals.", *_weighted(review)]
+    return Section("The evidence for each band", review.rows, notes, table, ("band",))
+
+
+def evidence_section(review: Review) -> Section | None:
+    """How each band, rule or listed pattern does on the rows."""
+    model, evidence, shown = review.model, review.evidence, review.shown
+    if not len(shown):
+        return None
+    if hasattr(model, "risk_table") and len(shown.classes) == 2:
+        return _band_section(review)
+    rules = hasattr(model, "rules_")
+    noun, notes = "rule" if rules else "pattern", ["The small figures are 95% intervals."]
+    marks = np.where(model.rules_["existing"], "existing rule", "") if rules else [""] * len(shown)
+    table = {noun: list(map(Entry, evidence["pattern"], marks))}
+    if not hasattr(model, "card"):
+        notes.insert(
+            0, f"All {len(model.patterns_):,} patterns vote. These are the rare class's best short ones."
+        )
+        table["weight"] = _texts(f"{weight:.3g}" for weight in shown.weights)
+        table["rare in training"] = _texts(f"{own[shown.rare]:,} of {own.sum():,}" for own in shown.counts)
+    table["rows"] = _counts(evidence["rows"])
+    if review.rows == "unlabelled":
+        table["share of rows"] = _ranged(_with_ends(evidence, "firing_rate"))
+        table["in training"] = _shares(shown.mass.sum(axis=1) / shown.class_mass.sum())
+    else:
+        table |= {} if rules else {"rare rows": _counts(evidence[f"rows_{model.pos_label_}"])}
         table |= {
-            "alerts added": _counts(evidence["added_rows"]),
-            "rare rows added": _counts(evidence["added_hits"]),
+            f"rare rate {side}": _ranged(_with_ends(evidence, f"rate_{side}")) for side in ("with", "without")
         }
-        table["recall so far"] = _shares(evidence["cumulative_recall"])
-        table |= {"value so far": _shares(evidence["cumulative_value_caught"])} if "value" in evidence else {}
+    added = {
+        "alerts added": ("added_rows", _counts),
+        "rare rows added": ("added_hits", _counts),
+        "recall so far": ("cumulative_recall", _shares),
+        "value so far": ("cumulative_value_caught", _shares),
+    }
+    for title, (name, as_entries) in (
+        added if rules else {"value caught": ("value_caught", _shares)}
+    ).items():
+        table |= {title: as_entries(evidence[name])} if name in evidence else {}
+    if rules:
         notes.append(
             "A rule adds the rows that no rule above it flags. “So far” is for it and those above together."
         )
-    elif "value" in evidence:
-        table["value caught"] = _shares(evidence["value_caught"])
     return Section(f"The evidence for each {noun}", review.rows, notes + _weighted(review), table, (noun,))
 
 # %% ../../nbs/internals/reporting/sections.ipynb #79518f23
+_CLINICAL = {
+    "positive likelihood ratio": "an alert multiplies the odds of being rare by this",
+    "negative likelihood ratio": "no alert multiplies them by this",
+    "calibration slope": "1 is ideal; below 1, the risks are too extreme",
+    "calibration intercept": "0 is ideal; below 0, the risks are too high on the whole",
+    "Brier score": "0 is ideal; the same risk for every row gives {:.3g}",
+}
+
+
+def clinical_section(review: Review, risk: Array | None) -> Section | None:
+    """The likelihood ratios, and for a card the calibration of each row's `risk`."""
+    scored = review.scored
+    if scored.rare is None:
+        return None
+    options = {"pos_label": True, "sample_weight": scored.weights, "groups": scored.units}
+    figures, base = (
+        clinical_metrics(scored.rare, scored.flagged, risk, **options),
+        np.average(scored.rare, weights=scored.weights),
+    )
+    figures.index = list(_CLINICAL)[: len(figures)]
+    figures["meaning"] = [_CLINICAL[name].format(base * (1 - base)) for name in figures.index]
+    title = "Likelihood ratios" if risk is None else "Likelihood ratios and calibration"
+    notes = ["Recall is also called sensitivity, and precision the positive predictive value."]
+    return Section(title, review.rows, notes, _figure_table(figures), ("figure", "meaning"))
+
+
 def risk_section(review: Review, risks: pd.DataFrame) -> Section:
-    """The risk in each band of a card's scores."""
+    """The risk in each band of a card's totals."""
+    high, low = risks["predicted"] > risks["observed_high"], risks["predicted"] < risks["observed_low"]
+    marks = np.select([high, low], ["too high", "too low"], "")
     table = {
-        "score": list(map(Entry, risks["band"], np.where(risks["flagged"], "flagged", ""))),
+        "total": list(map(Entry, risks["band"], np.where(risks["flagged"], "flagged", ""))),
         "rows": _counts(risks["rows"]),
         "rare rows": _counts(risks["rare_rows"]),
-        "predicted risk": _shares(risks["predicted"]),
-        "observed risk": _ranged(risks, "observed"),
+        "predicted risk": list(map(Entry, map(percent, risks["predicted"]), marks, high | low)),
+        "observed risk": _ranged(_with_ends(risks, "observed")),
     }
-    notes = [
-        "The risk that the card predicts should lie within the 95% interval of the risk that was observed."
-    ]
-    return Section("Risk by score", review.rows, notes + _weighted(review), table, ("score",))
+    note = (
+        f"The predicted risk lies outside the 95% interval of the observed one in {(high | low).sum()} of "
+        f"{len(risks)} bands. By chance alone, one in twenty would."
+    )
+    return Section("Risk by total", review.rows, [note, *_weighted(review)], table, ("total",))
 
 
-def group_section(review: Review, groups: pd.DataFrame) -> Section:
+def group_section(review: Review) -> Section | None:
     """The figures by period or by group."""
+    if (groups := review.by_group) is None:
+        return None
     noun = "period" if isinstance(groups.index, pd.PeriodIndex) else "group"
-    table = {
-        noun: _texts("(missing)" if pd.isna(name) else name for name in groups.index),
-        "rows": _counts(groups["rows"]),
-    }
-    table |= {"flagged": _counts(groups["flagged"]), "alert rate": _ranged(groups, "alert_rate")}
-    if "recall" in groups:
-        table["rare rows"] = _counts(groups["rare_rows"])
-        table |= {name: _ranged(groups, name) for name in ("recall", "precision")}
+    notes, names = (
+        ["The small figures are 95% intervals."],
+        ["(missing)" if pd.isna(name) else name for name in groups.index],
+    )
+    table = {noun: _texts(names)}
+    for at, dates in enumerate(groups.get("part", ())):
+        if isinstance(dates, str):
+            table[noun][at] = Entry(f"{names[at]} (part)", dates, marked=True)
+    for name in ("rows", "flagged", "flagged_in_file", "rare_rows"):
+        table |= {name.replace("_", " "): _counts(groups[name])} if name in groups else {}
+    for name in ("alert_rate", "alert_ratio", "recall", "false_alarm_rate", "precision"):
+        as_text = "{:.2f}".format if name == "alert_ratio" else percent
+        table |= (
+            {name.replace("_", " "): _ranged(_with_ends(groups, name), as_text)} if name in groups else {}
+        )
     table |= {"value caught": _shares(groups["value_caught"])} if "value_caught" in groups else {}
-    notes = ["The small figures are 95% intervals.", *_weighted(review)]
-    return Section(f"By {review.columns.get('by', noun)}", review.rows, notes, table, (noun,))
+    if "alert ratio" in table:
+        table["alert ratio"][largest := int(groups["rows"].argmax())] = Entry("1")
+        notes.append(f"The alert ratio is a group's alert rate over that of the largest, {names[largest]}.")
+    if "false alarm rate" in table:
+        notes.append("The false alarm rate is the flagged share of the rows that are not rare.")
+    if "flagged in file" in table:
+        notes.append("“Flagged in file” counts all the period's rows, tested or not.")
+    return Section(
+        f"By {review.columns.get('by', noun)}", review.rows, notes + _weighted(review), table, (noun,)
+    )
 
 
-def columns_section(review: Review) -> Section:
+def columns_section(review: Review, remarks: list[str]) -> Section:
     """The columns that the patterns use, the most used first, and those that were left out."""
     columns = review.model.columns_.sort_values("patterns", ascending=False, kind="stable")
     listed = (columns["patterns"] > 0) | (columns["left_out"] != "")
-    columns, notes = (
-        columns[listed],
-        ["Accuracy alone is the balanced accuracy of the column's best single cut."],
-    )
+    columns = columns[listed]
+    notes = [*remarks, "Accuracy alone is the balanced accuracy of the column's best single cut."]
     if not listed.all():
         notes.append(
             f"Not listed: {(~listed).sum():,} more that could have been used, and are in no pattern."
@@ -222,15 +270,3 @@ def columns_section(review: Review) -> Section:
         "accuracy alone": _texts(figure_text(value, 2) for value in columns["accuracy_alone"]),
     }
     return Section("The columns", "training", notes, table, ("column",))
-
-
-def sections(review: Review) -> Iterator[Section]:
-    """The sections that come before the pictures."""
-    yield figures_section(review)
-    if review.by_group is not None:
-        yield group_section(review, review.by_group)
-    yield model_section(review)
-    if len(review.shown):
-        yield evidence_section(review)
-    if review.risks is not None:
-        yield risk_section(review, review.risks)

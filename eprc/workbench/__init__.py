@@ -20,7 +20,7 @@ from ..plots.look import GREY
 from ..widgets.panel import choose
 from .bench import Bench
 from .figures import Figures
-from .listing import HEAD, NONE, PatternList
+from .listing import NONE, PatternList
 from .rows import CoveredRows, RowExplanation
 
 # %% auto #0
@@ -40,8 +40,9 @@ _STYLE = """<style>
 .eprc-entry { display: flex; flex-wrap: wrap; align-items: center; padding: 3px 0 }
 .eprc-entry { line-height: 1.35; overflow-wrap: anywhere }
 .eprc-pattern { flex: 1 1 22em; display: grid; grid-template-columns: 3.5em 1fr }
-.eprc-figures { flex: 0 1 29em; margin-left: auto }
-.eprc-figures { display: grid; grid-template-columns: 7fr 5fr 5fr 7fr 5fr; text-align: right }
+.eprc-figures { flex: 0 1 32em; margin-left: auto }
+.eprc-figures { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: .5em; text-align: right }
+.eprc-bands { line-height: 1.5; margin-top: 6px; padding: 2px 6px; background: #8882 }
 </style>"""
 
 # %% ../../nbs/internals/workbench/workbench.ipynb #297b2ccd
@@ -51,8 +52,9 @@ class Workbench(ipywidgets.VBox):
     Attributes
     ----------
     controls : dict
-        `threshold`, `alert_budget`; the list's `contains`, `label`, `min_rows`, `sort_by`, `reverse` and `page`;
-        the `rows_page` of a pattern's rows; and the `row` that is explained, by its label in X's index.
+        `threshold`, or for a card of two classes `flag_at`, on its printed totals; `alert_budget`; the list's
+        `contains`, `label`, `min_rows`, `sort_by`, `reverse` and `page`; the `rows_page` of a pattern's rows; and
+        the `row` that is explained, by its label in X's index.
     pattern : int or None
         The position of the pattern whose rows are shown.
     """
@@ -96,14 +98,18 @@ class Workbench(ipywidgets.VBox):
         """Move some controls, as in `set(alert_budget=0.02)` or `set(contains="age", sort_by="precision")`.
 
         `pattern` takes a position in the original's `patterns_` and shows its rows; None hides them.
+        `threshold` is on the scale of the original's `rare_score`, for a card too.
         """
-        if unknown := values.keys() - {*self.controls, "pattern"}:
+        if unknown := values.keys() - {*self.controls, "pattern", "threshold"}:
             raise ValueError(
                 f"There is no control {min(unknown)!r}. Choose from {[*self.controls, 'pattern']}."
             )
+        if self.bench.bands and "flag_at" in values:
+            check_number("flag_at", total := values.pop("flag_at"), -1e12, 1e12)
+            values["threshold"] = self.bench.threshold + np.ceil(total) - self.bench.bands.flag_at
         if "threshold" in values and values.get("alert_budget") is not None:
             raise ValueError("A budget sets the threshold, so give one or the other.")
-        decides = {name: values.pop(name) for name in values.keys() & self.top.controls.keys()}
+        decides = {name: values.pop(name) for name in values.keys() & {"threshold", "alert_budget"}}
         with self._changing(figures=bool(decides)):
             if "row" in values:
                 self.explained.position = self.explained.find(values.pop("row"))
@@ -166,12 +172,13 @@ class Workbench(ipywidgets.VBox):
             self._busy = False
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        parts = [part.table if part is self.covered else part.text for part in self.listing.page.children]
+        shown = self.listing.page.children
+        parts = [part.table if part is self.covered else getattr(part, "text", part) for part in shown]
         image = self.top.image
         still = (
             f"<div class='eprc-workbench' style='font-size:13px'>{_STYLE}{self.top.headline.value}"
             f"<img alt='The confusion matrix, the scores and the precision-recall curve' style='max-width:100%' "
-            f"src='data:image/{image.format};base64,{b64encode(image.value).decode()}'>{HEAD}"
+            f"src='data:image/{image.format};base64,{b64encode(image.value).decode()}'>{self.listing.head.value}"
             f"{''.join(part.value for part in parts)}<br><div class='eprc-wrapping'>{self.explained.table.value}</div>"
             f"<p style='color:{GREY}'>A live notebook adds the controls: threshold, alert budget, filters, "
             "sorting, and a switch for each pattern.</p></div>"
@@ -184,6 +191,7 @@ def explore(model: Any, X: Any, y: Any) -> Workbench:
 
     Filter and sort the patterns, see the rows that one covers, switch patterns off, move the threshold or
     set an alert budget, and explain a row. The model that is passed in never changes, and no weight is refitted.
+    A scorecard keeps its goal until you set a threshold or a budget.
     A `PatternRules` has no threshold or budget to move, since any one rule flags a row.
 
     Parameters

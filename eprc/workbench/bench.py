@@ -15,15 +15,17 @@ import pandas as pd
 
 from ..core import Array
 from ..core.checks import check_number
+from ..estimates.goals import Goal
 from ..estimates.ranking import share
 from ..models.base import PatternModel
 from ..models.rules import PatternRules
 from ..models.scorecard import PatternScorecard
-from ..patterns import PatternSet, pattern_texts, scores
+from ..monitoring.findings import read_amounts
+from ..patterns import PatternSet, scores
+from ..patterns.bands import to_bands
 from ..plots.patterns import patterns_of
 from ..quality import ratio
 from ..refine.editing import listed, moved
-from ..table import Table
 from ..table.cuts import cuts_between
 from ..table.rows import unseen_message
 
@@ -41,28 +43,6 @@ def thresholds(patterns: PatternSet, score: Array) -> pd.Series[float]:
     low, high = np.append(distinct[0] - margin, distinct), np.append(distinct, distinct[-1] + margin)
     wide, quarter = high - low > 100 * (len(patterns) + 2) / scale, (high - low) / 4
     return pd.Series(shares[wide], cuts_between((low + quarter)[wide], (high - quarter)[wide]))
-
-# %% ../../nbs/internals/workbench/bench.ipynb #e7360891
-def _start(card: PatternSet) -> float:
-    assert card.start is not None
-    return float(card.start[card.rare])
-
-
-def _measured(patterns: PatternSet, table: Table) -> pd.DataFrame:
-    """Each pattern with its figures on the table."""
-    counts, _ = patterns.tally(table)
-    rows, hits = counts.sum(axis=1), counts[np.arange(len(patterns)), patterns.labels]
-    return pd.DataFrame(
-        {
-            "pattern": pd.Series(pattern_texts(patterns), dtype=str),
-            "label": patterns.classes[patterns.labels],
-            "weight": np.where(patterns.is_rare, patterns.weights, -patterns.weights),
-            "length": patterns.lengths,
-            "rows": rows,
-            "precision": share(hits, rows),
-            "recall": ratio(hits, table.counts[patterns.labels]),
-        }
-    )
 
 # %% ../../nbs/internals/workbench/bench.ipynb #79d64059
 class Bench:
@@ -82,7 +62,9 @@ class Bench:
     on : boolean array
         Which patterns are switched on.
     threshold, alert_budget
-        Rows that score above the threshold are flagged. While there is a budget, it sets the threshold.
+        Rows that score above the threshold are flagged. Unless it was set by hand, a budget or a card's goal sets it.
+    bands : Bands or None
+        A card of two classes as it is printed, with the changes.
     score, predicted : arrays
         Each row's score before the threshold is taken off, and its predicted label.
     cautions : list of str
@@ -97,13 +79,17 @@ class Bench:
         self.original, self.X, self.rows = copy.copy(model), X, self.patterns.labelled(X, y)
         if not 0 < self.rows.counts[self.rows.rare] < len(self.rows):
             raise ValueError(f"The rows must hold class {model.pos_label_!r} and at least one other.")
-        self.y, self.table = self.rows.classes[self.rows.labels], _measured(self.patterns, self.rows)
+        self.y = self.rows.classes[self.rows.labels]
+        self.value = read_amounts(self.rows, model.roles_.get("value"))
+        self.table = self.patterns.evaluate(self.rows, self.y, measures=())
+        self.table["weight"] *= np.where(self.patterns.is_rare, 1, -1)
         self.index = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(self.rows))
         self.has_threshold = not isinstance(model, PatternRules)
+        self.is_card = isinstance(model, PatternScorecard)
         self.whole = scores.to_points(self.patterns).scale == 1
         unseen = self.rows.count_unseen(model.needed_columns_)
         self._unseen = [unseen_message(self.rows.schema, unseen, len(self.rows))] if unseen else []
-        self.threshold: float = 0
+        self.by_hand: float | None = None
         self.alert_budget: float | None = None
         self.on = np.ones(len(self.patterns), bool)
         self.switch([], on=True)
@@ -136,64 +122,71 @@ class Bench:
         lead = totals[rare] - np.delete(totals, rare, 0).max(axis=0)
         self.score = lead / scores.to_points(self._kept).scale
         self.thresholds = thresholds(self._kept, self.score)
-        self.move(self.threshold, self.alert_budget)
+        self.move(self.by_hand, self.alert_budget)
 
-    def move(self, threshold: float = 0, alert_budget: float | None = None) -> None:
-        """Flag the scores above a threshold, or as many rows as fit a budget, given as a share of these rows."""
+    def move(self, threshold: float | None = None, alert_budget: float | None = None) -> None:
+        """Flag the scores above a threshold, or a share of these rows. With neither, the model's goal holds."""
         check_number("alert_budget", alert_budget, 0, 1, optional=True)
-        check_number("threshold", threshold, -1e12, 1e12)
+        check_number("threshold", threshold, -1e12, 1e12, optional=True)
         if not self.has_threshold and (threshold or alert_budget is not None):
             raise ValueError(
                 "Rules have no threshold or budget to move: any one of them flags a row. Switch some off."
             )
-        self.alert_budget, is_card = alert_budget, isinstance(self.original, PatternScorecard)
+        self.by_hand, self.alert_budget = threshold, alert_budget
+        self.threshold = float(threshold or 0)
         if alert_budget is not None:
-            threshold = self.thresholds.index[self.thresholds <= alert_budget + 1e-12][0]
-        self.threshold = float(np.floor(threshold) if is_card else threshold)
+            self.threshold = float(self.thresholds.index[self.thresholds <= alert_budget + 1e-12][0])
         # Adjusting thousands of patterns is slow, and waits until the model is asked for.
-        model = self.model if is_card or not self.has_threshold else self.original
-        if is_card:
-            self.threshold = _start(self._kept) - _start(model.patterns_)
-        self.edited, self.cautions = moved(self._kept, self.threshold), model.cautions() + self._unseen
+        model = self.model if self.is_card or not self.has_threshold else self.original
+        if self.is_card:
+            self.threshold = float((self._kept.start - model.patterns_.start)[self.patterns.rare])
+        self.edited = moved(self._kept, self.threshold)
+        self.bands = to_bands(self.edited) if self.is_card and len(self.patterns.classes) == 2 else None
         self.predicted = self.patterns.classes[scores.winners(self.edited, self._totals(self.edited))]
+        self.cautions = model.cautions() + self._unseen
+        if not self.on.all():  # what is switched off was found all the same
+            self.cautions = [text for text in self.cautions if not text.startswith("No pattern was found")]
 
     @property
     def model(self) -> Any:
         """A copy of the model with the changes as they stand."""
-        changes: dict[str, Any] = {
-            "keep": None if self.on.all() else self.on.copy(),
-            "threshold": self.threshold,
-        }
-        if isinstance(self.original, PatternScorecard):
+        changes: dict[str, Any] = {"keep": None if self.on.all() else self.on.copy()}
+        if self.is_card and self.alert_budget is not None:
             changes["alert_budget"] = self.alert_budget
+        elif self.by_hand is not None or not self.is_card:
+            changes["threshold"] = self.threshold
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # its cautions say the same
             return self.original.adjust(self.X, self.y, **changes)
 
     @property
     def figures(self) -> pd.Series[float]:
-        """The alerts, their share of the rows, and the recall, precision and balanced accuracy."""
+        """The alerts, their share of the rows, and the recall, precision, balanced accuracy and any value caught."""
         rare = self.rows.rare
         right = np.bincount(self.rows.labels, self.predicted == self.y, len(self.rows.counts))
         alerts, recalls = (self.predicted == self.rows.classes[rare]).sum(), ratio(right, self.rows.counts)
-        return pd.Series(
-            {
-                "alerts": alerts,
-                "alert_rate": alerts / len(self.y),
-                "recall": recalls[rare],
-                "precision": float(share(right[rare], alerts)),
-                "balanced_accuracy": recalls[self.rows.counts > 0].mean(),
-            }
-        )
+        figures = {
+            "alerts": alerts,
+            "alert_rate": alerts / len(self.y),
+            "recall": recalls[rare],
+            "precision": float(share(right[rare], alerts)),
+            "balanced_accuracy": recalls[self.rows.counts > 0].mean(),
+        }
+        if self.value is not None:
+            at_stake = self.value * (self.rows.labels == rare)
+            figures["value_caught"] = float(share(at_stake @ (self.predicted == self.y), at_stake.sum()))
+        return pd.Series(figures)
 
     @property
     def caveat(self) -> str:
         """What these rows have been used for."""
         if self.on.all() and not self.threshold and self.alert_budget is None:
             return "The model is unchanged."
-        text = "No weight was refitted. Changes chosen on these rows flatter the figures: confirm them on others."
-        if isinstance(self.original, PatternScorecard) and (
-            self.alert_budget is not None or not self.on.all()
-        ):
+        text = (
+            "Nothing was refitted. Changes chosen on these rows flatter the figures: confirm them on others."
+        )
+        if self.is_card and self.by_hand is None:
+            text += f" The threshold follows the goal, to {Goal.of(self.model)}."
+        if self.is_card and (self.alert_budget is not None or not self.on.all()):
             text += " The card's probabilities and estimates were recalibrated on these rows."
         if not self.has_threshold:
             text += " The rules were recounted on these rows."

@@ -14,12 +14,13 @@ import pandas as pd
 
 from ..core import Array
 from ..core.display import html_text
+from ..patterns.bands import to_bands
 from ..plots.look import GREY, class_colours, share_text
 from ..widgets.panel import button, menu, row_of, tick
 from .bench import Bench
 
 # %% auto #0
-__all__ = ['ORDERS', 'PAGE', 'NONE', 'HEAD', 'find_patterns', 'PatternList']
+__all__ = ['ORDERS', 'PAGE', 'WHOLE', 'NONE', 'find_patterns', 'PatternList']
 
 # %% ../../nbs/internals/workbench/listing.ipynb #4f1d2aa8
 ORDERS = ("model order", "weight", "precision", "recall", "rows", "length")
@@ -37,6 +38,7 @@ def find_patterns(
 
 # %% ../../nbs/internals/workbench/listing.ipynb #8cf1bdb6
 PAGE = 10
+WHOLE = 60  # a model of up to so many patterns, such as any card, is one page
 NONE = object()  # stands for None, which would leave a menu blank
 
 
@@ -49,22 +51,52 @@ def _entry(number: str, pattern: str, figures: Sequence[str], style: str) -> str
     )
 
 
-HEAD = _entry("#", "pattern", ["for", "weight", "rows", "precision", "recall"], "font-weight:bold")
+def _figures(bench: Bench, positions: list[int]) -> dict[str, list[str]]:
+    """The figures of some patterns as HTML, by their headings."""
+    own, patterns = bench.table.iloc[positions], bench.patterns
+    alone = {
+        "rows": [f"{rows:,}" for rows in own["rows"]],
+        "precision": list(map(share_text, own["precision"])),
+    }
+    if not bench.has_threshold:
+        value = None if bench.value is None else bench.value.clip(0)
+        added = bench.edited.evaluate(bench.rows, bench.y, value=value, measures=())
+        added["added_recall"] = added["added_hits"] / bench.rows.counts[patterns.rare]
+        added = (
+            added.filter(like="added_").set_axis(np.flatnonzero(bench.on)).reindex(positions, fill_value=0)
+        )
+        kinds = ["existing" if old else "new" for old in bench.original.rules_["existing"][positions]]
+        figures = {"kind": kinds, **alone, "adds alerts": [f"{rows:,}" for rows in added["added_rows"]]}
+        for name in added.columns.intersection(["added_recall", "added_value"]):
+            figures[name.replace("added_", "adds ")] = list(map(share_text, added[name]))
+        return figures
+    colours = np.array(class_colours(len(patterns.classes), patterns.rare))[patterns.labels[positions]]
+    labels = zip(colours, own["label"], strict=True)
+    return {
+        "for": [f"<span style='color:{colour}'>{html_text(label)}</span>" for colour, label in labels],
+        "points" if bench.is_card else "weight": [
+            f"{w:+.0f}" if bench.whole else f"{w:+.3g}" for w in own["weight"]
+        ],
+        **alone,
+        "recall alone": list(map(share_text, own["recall"])),
+    }
 
 
-def _pattern_entry(bench: Bench, position: int) -> str:
-    """One pattern with its figures, struck out if it is off."""
-    own, patterns = bench.table.iloc[position], bench.patterns
-    colour = class_colours(len(patterns.classes), patterns.rare)[patterns.labels[position]]
-    figures = [
-        f"<span style='color:{colour}'>{html_text(own['label'])}</span>",
-        f"{own['weight']:+.0f}" if own["weight"] == np.round(own["weight"]) else f"{own['weight']:+.3g}",
-        f"{own['rows']:,}",
-        share_text(own["precision"]),
-        share_text(own["recall"]),
-    ]
-    style = "" if bench.on[position] else f"text-decoration:line-through;color:{GREY}"
-    return _entry(str(position), html_text(own["pattern"]), figures, style)
+def _headings(bench: Bench) -> dict[int, str]:
+    """For each line of a card, in the order of the printed card, the heading that it stands under."""
+    if not bench.bands:
+        return {}
+    fitted, now = to_bands(bench.patterns), {block.column: block.bands for block in bench.bands.blocks}
+    headings = {}
+    for block in fitted.blocks:
+        bands = " &emsp; ".join(
+            f"{html_text(band.text)}: <b>{band.points}</b>" for band in now.get(block.column, ())
+        )
+        lines = sorted(
+            block.lines, key=lambda line: getattr(bench.patterns[line].conditions[0], "bounds", ())
+        )
+        headings |= dict.fromkeys(lines, f"<b>{html_text(block.column)}</b> &emsp; {bands or 'off'}")
+    return headings | {combination.line: "<b>together</b>" for combination in fitted.combinations}
 
 
 class _Slot(ipywidgets.HBox):
@@ -72,6 +104,7 @@ class _Slot(ipywidgets.HBox):
 
     def __init__(self, switch: Callable[[int, bool], Any], open_rows: Callable[[int], Any]) -> None:
         self.position, self.tick, self.text = -1, tick(True), ipywidgets.HTML(layout={"flex": "1 1 0"})
+        self.heading = ipywidgets.HTML()
         self.button = button("Rows", lambda: open_rows(self.position))
         self.tick.tooltip, self.tick.layout.flex, self.button.layout.width = "On or off", "0 0 24px", "64px"
         self.tick.observe(lambda change: switch(self.position, change.new), "value")
@@ -88,23 +121,27 @@ class PatternList(ipywidgets.VBox):
     ) -> None:
         labels = bench.patterns.classes[bench.patterns.precedence[::-1]].tolist()
         self.bench, self.count, self.page = bench, ipywidgets.HTML(), ipywidgets.VBox()
-        self.slots = [_Slot(switch, open_rows) for _ in range(PAGE)]
+        self.slots = [
+            _Slot(switch, open_rows) for _ in range(max(1, len(bench.on)) if len(bench.on) <= WHOLE else PAGE)
+        ]
         self.filters = {
             "contains": ipywidgets.Text(placeholder="a column or a value", layout={"width": "18em"}),
             "label": menu([("any", NONE), *((str(label), label) for label in labels)], width="13em"),
             "min_rows": ipywidgets.BoundedIntText(0, min=0, max=len(bench.y), layout={"width": "11em"}),
-            "sort_by": menu(ORDERS, width="14em"),
+            "sort_by": menu(
+                [order for order in ORDERS if bench.has_threshold or order != "weight"], width="14em"
+            ),
             "reverse": tick(False),
         }
         self.controls = self.filters | {"page": ipywidgets.BoundedIntText(1, min=1, layout={"width": "9em"})}
         off = button("Switch these off", lambda: switch(self.listed, False))
         on = button("Switch these on", lambda: switch(self.listed, True))
-        head = ipywidgets.HTML(HEAD, layout={"margin": "6px 70px 0 30px"})
+        self.head = ipywidgets.HTML(layout={"margin": "6px 70px 0 30px"})
         super().__init__(
             [
                 row_of(*self.filters.values()),
                 row_of(self.controls["page"], self.count, off, on),
-                head,
+                self.head,
                 self.page,
             ]
         )
@@ -112,15 +149,26 @@ class PatternList(ipywidgets.VBox):
     def show(self, opened: int | None, rows: ipywidgets.Widget) -> None:
         """Fill the page, with `rows` right under the opened pattern, or on top if that is on another page."""
         values: list[Any] = [None if own.value is NONE else own.value for own in self.filters.values()]
-        self.listed, page = find_patterns(self.bench.table, *values), self.controls["page"]
-        page.max = max(1, -(-len(self.listed) // PAGE))
+        bench, size, page = self.bench, len(self.slots), self.controls["page"]
+        headings = _headings(bench) if self.filters["sort_by"].value == ORDERS[0] else {}
+        self.listed = find_patterns(bench.table.loc[list(headings)] if headings else bench.table, *values)
+        page.max = max(1, -(-len(self.listed) // size))
         self.count.value = f"of {page.max:,}: {len(self.listed):,} patterns listed&ensp;"
-        positions = self.listed[(page.value - 1) * PAGE :][:PAGE].tolist()
-        for slot, position in zip(self.slots, positions, strict=False):
-            slot.position, slot.tick.value = position, bool(self.bench.on[position])
-            slot.text.value = _pattern_entry(self.bench, position)
+        positions = self.listed[(page.value - 1) * size :][:size].tolist()
+        figures = _figures(bench, positions)
+        self.head.value = _entry(
+            "#", "pattern" if bench.has_threshold else "rule", list(figures), "font-weight:bold"
+        )
+        children: list[Any] = [] if opened is None or opened in positions else [rows]
+        heading = None
+        for slot, position, *own in zip(self.slots, positions, *figures.values(), strict=False):
+            style = "" if bench.on[position] else f"text-decoration:line-through;color:{GREY}"
+            slot.position, slot.tick.value = position, bool(bench.on[position])
+            slot.text.value = _entry(str(position), html_text(bench.table["pattern"][position]), own, style)
             slot.button.description = "Hide" if position == opened else "Rows"
-        children: list[Any] = self.slots[: len(positions)]
-        if opened is not None:
-            children.insert(positions.index(opened) + 1 if opened in positions else 0, rows)
+            if headings.get(position) != heading:
+                heading = headings[position]
+                slot.heading.value = f"<div class='eprc-bands'>{heading}</div>"
+                children.append(slot.heading)
+            children += [slot, rows] if position == opened else [slot]
         self.page.children = children

@@ -15,7 +15,7 @@ import pandas as pd
 from ..core import Array
 from ..core.display import html_table
 from ..explain import explain
-from ..patterns import scores
+from ..patterns import pattern_texts, scores
 from ..widgets.panel import button, row_of
 from .bench import Bench
 
@@ -29,31 +29,63 @@ def covered_positions(bench: Bench, pattern: int) -> Array:
     return rows[np.argsort(bench.rows.labels[rows] == bench.patterns.labels[pattern], kind="stable")]
 
 
+def _rounded(value: Any) -> str:
+    """A cell as text, with a number cut to the digits that a reader wants."""
+    if not isinstance(value, float | np.floating):
+        return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
+    return (
+        "" if np.isnan(value) else f"{value:.4g}" if abs(value) < 100 else f"{value:,.2f}".removesuffix(".00")
+    )
+
+
 def described_rows(bench: Bench, pattern: int, rows: Array) -> pd.DataFrame:
     """Some rows under their own index: the truth, the verdict, a pattern's columns, then the other columns."""
     names = dict.fromkeys([*(condition.column for condition in bench.patterns[pattern]), *bench.rows.source])
     verdicts = pd.DataFrame({"true": bench.y[rows], "predicted": bench.predicted[rows]})
     values = pd.DataFrame({name: bench.rows.source[name][rows] for name in names})
-    return pd.concat([verdicts, values], axis=1).set_axis(bench.index[rows])
+    return pd.concat([verdicts, values], axis=1).set_axis(bench.index[rows]).astype(object).map(_rounded)
 
-
+# %% ../../nbs/internals/workbench/rows.ipynb #d4768695
 def explained_row(bench: Bench, row: int) -> tuple[pd.DataFrame, str]:
     """The edited model's strongest votes on the row at a position, and a sentence that says what they add up to."""
-    one, patterns = bench.rows.take(np.array([row])), bench.edited
-    votes = explain(patterns, one, top=8).rename(columns={"label": "for"})
+    one, patterns, numbers = bench.rows.take(np.array([row])), bench.edited, np.flatnonzero(bench.on)
+    held = patterns.matches(one)[0]
+
+    def values(line: int) -> str:
+        names = dict.fromkeys(condition.column for condition in patterns[line])
+        return ", ".join(f"{name} = {_rounded(one.source[name][0]) or 'blank'}" for name in names)
+
+    name = f"{bench.index[row]}" + ("" if bench.index.is_unique else f" (at position {row})")
+    sentence = f"Row {name} is {bench.y[row]}, and is predicted {bench.predicted[row]}. "
+    if not bench.has_threshold:
+        fired = [(str(patterns[line]), values(line)) for line in np.flatnonzero(held).tolist()]
+        return pd.DataFrame(fired, numbers[held], ["rule", "values"]), f"{sentence}Any one rule flags a row."
+    if bench.bands:
+        entries = []
+        for block in bench.bands.blocks:
+            band = block.bands[block.locate(one)[0]]
+            lines = ", ".join(str(numbers[line]) for line in block.lines if held[line])
+            entries.append((lines, band.points, f"{block.column}: {band.text}", values(block.lines[0])))
+        for line, pattern, points in bench.bands.combinations:
+            if held[line]:
+                entries.append((str(numbers[line]), points, str(pattern), values(line)))
+        votes = pd.DataFrame(entries, columns=["#", "points", "band", "values"]).set_index("#")
+        return (
+            votes,
+            f"{sentence}Its total is {votes['points'].sum()}, and {bench.bands.flag_at} or more is flagged.",
+        )
+    votes = explain(patterns, one, top=8).rename(columns={"label": "for"}).fillna({"for": ""})
+    lines_of = dict(zip(pattern_texts(patterns[held]), np.flatnonzero(held).tolist(), strict=True))
+    votes["values"] = [values(lines_of[text]) if text in lines_of else "" for text in votes["pattern"]]
+    votes.index = [str(numbers[lines_of[text]]) if text in lines_of else "" for text in votes["pattern"]]
     others = patterns.precedence[:-1]
     rival = patterns.classes[others[scores.class_points(patterns, one)[others, 0].argmax()]]
-    name = f"{bench.index[row]}" + f" (at position {row})" * (not bench.index.is_unique)
-    sentence = f"Row {name} is {bench.y[row]}, and is predicted {bench.predicted[row]}. "
-    if bench.has_threshold:
-        best, total = ", the best of the other classes" * (len(others) > 1), votes["contribution"].sum()
-        sentence += (
-            f"Its contributions add up to {total:+.3g}: the lead of {patterns.classes[patterns.rare]} "
-        )
-        sentence += f"over {rival}{best}, less the threshold. Above 0 is flagged."
-    else:
-        sentence += "Any one rule flags a row."
-    return votes[["contribution", "for", "pattern", "values"]].fillna({"for": ""}), sentence
+    best = ", the best of the other classes" if len(others) > 1 else ""
+    sentence += (
+        f"Its contributions add up to {votes['contribution'].sum():+.3g}: the lead of "
+        f"{patterns.classes[patterns.rare]} over {rival}{best}, less the threshold. Above 0 is flagged."
+    )
+    return votes[["contribution", "for", "pattern", "values"]], sentence
 
 # %% ../../nbs/internals/workbench/rows.ipynb #c744545c
 ROWS_PAGE = 10
@@ -80,18 +112,13 @@ class CoveredRows(ipywidgets.VBox):
         rows, page = covered_positions(self.bench, pattern), self.controls["rows_page"]
         last = max(1, -(-len(rows) // ROWS_PAGE))
         page.value = min(page.value, last)
-        self.count.value, self.back.disabled, self.forward.disabled = (
-            f"of {last:,}&ensp;",
-            page.value == 1,
-            page.value == last,
-        )
-        shown = described_rows(self.bench, pattern, rows[(page.value - 1) * ROWS_PAGE :][:ROWS_PAGE]).astype(
-            object
-        )
+        self.count.value = f"of {last:,}&ensp;"
+        self.back.disabled, self.forward.disabled = page.value == 1, page.value == last
+        shown = described_rows(self.bench, pattern, rows[(page.value - 1) * ROWS_PAGE :][:ROWS_PAGE])
         caption = (
             f"{self.bench.patterns[pattern]} covers {len(rows):,} rows. Those of other classes come first."
         )
-        self.table.value = html_table(shown.where(shown.notna(), "").map(str), caption)
+        self.table.value = html_table(shown, caption)
 
 
 class RowExplanation(ipywidgets.VBox):
