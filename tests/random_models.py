@@ -1,12 +1,14 @@
 """Seeded awkward tables, and pattern sets on them that use every kind of condition and vote."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from eprc.patterns import PatternSet
 from eprc.patterns.conditions import Missing, OneOf, Pattern, Range
+from eprc.patterns.unseen import with_fills
 from eprc.table import Table
 
 CUTS = [-1e300, -2.5, -1e-7, 0.0, 7e-6, 0.1, 0.3, 1.0, 2.0, 16777217.0, 1e9 + 0.1, 2.0**53, 1e22]
@@ -78,3 +80,26 @@ def random_model(seed, n_patterns=12, voters=None, n_rows=200, shop=SHOP):
     voters = voters or ("first" if random.random() < 0.25 else "all")
     patterns = replace(patterns.reweigh(values[:n_patterns]), start=start, voters=voters)
     return patterns, awkward_table(random, n_rows, shop), np.array(y[300:], object)
+
+
+VALUES = {"pulse": np.arange(35, 180, 15.0), "age": [20, 40, 50, 85], "country": ["US", "GB", "FR", "KP"]}
+CONDITIONS = [
+    ["pulse <= 50", "pulse > 140", "80 < pulse < 110", "pulse = 65"],
+    ["age > 80", "age < 40", "age >= 40"],
+    ['country = "GB"', 'country != "US"', 'country not in {"GB", "US", "FR"}'],
+]
+
+
+def worst_case(seed, kind, unknown="worst"):
+    """Random lines that count a blank as the worst, and rows with every mix of values and blanks."""
+    random = np.random.default_rng(seed)
+    lengths = random.integers(1, 2 if kind == "bands" else 4, 8)
+    texts = [" and ".join(random.choice(CONDITIONS[at]) for at in random.permutation(3)[:n]) for n in lengths]
+    n_classes = 3 if kind == "three classes" else 2
+    X = pd.DataFrame({name: random.choice(values[:-1], 90) for name, values in VALUES.items()})
+    table = Table.from_data(X, np.arange(90) % n_classes, pos_label=1)
+    labels = np.ones(8, int) if kind == "rules" else random.integers(n_classes, size=8)
+    patterns = PatternSet.from_patterns(texts, table, labels.tolist()).reweigh(random.integers(1, 9, 8))
+    patterns = patterns[patterns.lengths > 1] if kind == "rules" else patterns
+    rows = pd.DataFrame(product(*([*values, None] for values in VALUES.values())), columns=list(VALUES))
+    return replace(patterns, schema=with_fills(patterns.schema, patterns, unknown)), rows

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import sqlglot
 from databases import connect
-from random_models import SHOP, random_model
+from random_models import SHOP, random_model, worst_case
 
 import eprc
 from eprc.export.dialects import DIALECTS
@@ -68,7 +68,7 @@ def test_random_models_on_awkward_tables_score_exactly_as_in_python(database, se
     reasons = len(patterns) < 60
     names = list(check(database, patterns, X, reasons=reasons))
     own = X.columns.str.lower() if database.dialect == "trino" else X.columns
-    assert names == [*own, "n", "score", "prediction", *["reasons"] * reasons]
+    assert names == [*own, "n", "score", "prediction", *["reasons"] * reasons, "unknown_columns"]
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +172,25 @@ def test_other_spellings_match_and_only_blanks_count_as_typical(database):
     assert scores[7:12].tolist() == [1, 2, 4, 8, 16] and scores[-3:].tolist() == [0, 1, 1]
 
 
+@pytest.mark.parametrize("kind", ["rules", "card", "three classes"])
+@pytest.mark.parametrize("unknown", ["worst", "typical"])
+def test_blanks_are_filled_in_and_marked_as_in_python(database, kind, unknown):
+    patterns, rows = worst_case(1, kind, unknown)
+    database.load(rows)
+    expected = [", ".join(rows.columns[blank]) for blank in rows.isna().to_numpy()]
+    assert check(database, patterns, rows)["unknown_columns"].tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["pulse", "country"])
+def test_a_blank_stops_the_query_of_a_model_that_refuses_it(database, name):
+    patterns, rows = worst_case(1, "card", "error")
+    database.load(rows.dropna())
+    assert set(check(database, patterns, rows.dropna())["unknown_columns"]) == {""}
+    database.load(rows.dropna(subset=rows.columns.drop(name)))
+    with pytest.raises(Exception, match=f"column {name} should hold a value"):
+        database.query(to_sql(patterns, "data", database.dialect))
+
+
 def test_a_collation_that_ignores_case_changes_nothing(database):
     kinds = {
         "sqlite": "TEXT COLLATE NOCASE",
@@ -247,7 +266,7 @@ def test_a_csv_loaded_as_text_is_read_in_its_own_notation(database, tmp_path, se
 def test_columns_named_score_and_prediction_are_kept_and_not_confused(database):
     X = pd.DataFrame({"Score": [700.0, 300.0, 500.0], "prediction": ["a", "b", "a"]})
     database.load(X)
-    assert list(check(database, written(X, ["Score > 600"]), X))[-2:] == ["eprc_score", "eprc_prediction"]
+    assert list(check(database, written(X, ["Score > 600"]), X))[-3:-1] == ["eprc_score", "eprc_prediction"]
 
 
 def test_a_score_column_that_the_model_never_saw_changes_nothing(database):
@@ -300,7 +319,7 @@ def test_table_in_a_schema_and_table_with_an_awkward_name(database):
 def test_the_text_is_one_select_with_no_variable_to_replace(dialect):
     query = to_sql(random_model(0, 12)[0], "data", dialect, reasons=True)
     (statement,) = sqlglot.parse(query, dialect.replace("SQL Server", "tsql"))
-    assert statement.named_selects[-3:] == ["score", "prediction", "reasons"]
+    assert statement.named_selects[-4:] == ["score", "prediction", "reasons", "unknown_columns"]
     X = pd.DataFrame({"s": ["${x}", "b"]})
     assert ("${" in to_sql(written(X, ['s = "${x}"']), "data", dialect)) == (dialect != "databricks")
 

@@ -62,7 +62,9 @@ def model(values, texts):
     X = pd.DataFrame({"x": values})
     kinds = {"x": "number"} if X.x.dtype.kind in "if" else {} if X.x.dtype == bool else {"x": "category"}
     table = eprc.Table.from_data(X, X.index == 0, pos_label=True, kinds=kinds)
-    return eprc.PatternSet.from_patterns(texts, table, [True] * len(texts)).reweigh(2 ** np.arange(len(texts)))
+    return eprc.PatternSet.from_patterns(texts, table, [True] * len(texts)).reweigh(
+        2 ** np.arange(len(texts))
+    )
 
 
 def stored(database, kind, values):
@@ -94,7 +96,8 @@ def agree(database, types, values, patterns, expected):
 
 
 @pytest.mark.parametrize(
-    ("no", "yes"), [(False, True), (0, 1), ("0", "1"), ("f", "t"), ("N", "Y"), ("no", "yes"), ("FALSE", "TRUE")]
+    ("no", "yes"),
+    [(False, True), (0, 1), ("0", "1"), ("f", "t"), ("N", "Y"), ("no", "yes"), ("FALSE", "TRUE")],
 )
 def test_a_flag_in_any_spelling(database, no, yes):
     text = {bool: "x = true", int: "x > 0", str: f'x = "{yes}"'}[type(yes)]

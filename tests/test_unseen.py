@@ -1,6 +1,6 @@
 """New categories, new blanks, and the names that a model keeps."""
 
-import itertools
+import io
 import pickle
 import re
 from dataclasses import replace
@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from random_models import worst_case
 from sklearn.base import clone
 
 import eprc
+from eprc.cli import main
 from eprc.patterns import scores
 from eprc.patterns.conditions import OneOf
-from eprc.patterns.unseen import needed_schema, oriented, with_fills
+from eprc.patterns.unseen import needed_schema, oriented
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -128,30 +130,6 @@ def test_a_blank_can_be_refused(model, tmp_path):
         clone(model).set_params(unknown="best").fit(X, y)
 
 
-VALUES = {"pulse": np.arange(35, 180, 15.0), "age": [20, 40, 50, 85], "country": ["US", "GB", "FR", "KP"]}
-CONDITIONS = [
-    ["pulse <= 50", "pulse > 140", "80 < pulse < 110", "pulse = 65"],
-    ["age > 80", "age < 40", "age >= 40"],
-    ['country = "GB"', 'country != "US"', 'country not in {"GB", "US", "FR"}'],
-]
-
-
-def worst_case(seed, kind):
-    """Random lines that count a blank as the worst, and rows with every mix of values and blanks."""
-    random = np.random.default_rng(seed)
-    lengths = random.integers(1, 2 if kind == "bands" else 4, 8)
-    texts = [" and ".join(random.choice(CONDITIONS[at]) for at in random.permutation(3)[:n]) for n in lengths]
-    n_classes = 3 if kind == "three classes" else 2
-    table = eprc.Table.from_data(X, np.arange(N) % n_classes, pos_label=1)
-    labels = np.ones(8, int) if kind == "rules" else random.integers(n_classes, size=8)
-    patterns = eprc.PatternSet.from_patterns(texts, table, labels.tolist()).reweigh(random.integers(1, 9, 8))
-    patterns = patterns[patterns.lengths > 1] if kind == "rules" else patterns
-    rows = pd.DataFrame(
-        itertools.product(*([*values, None] for values in VALUES.values())), columns=list(VALUES)
-    )
-    return replace(patterns, schema=with_fills(patterns.schema, patterns, "worst")), rows
-
-
 @pytest.mark.parametrize("kind", ["bands", "rules", "card", "three classes"])
 @pytest.mark.parametrize("seed", range(8))
 def test_no_real_values_score_more_than_the_worst(seed, kind):
@@ -179,6 +157,16 @@ def test_unknown_columns_names_the_needed_columns_that_were_filled_in(model):
     expected = {"a": (), "b": ("pulse",), "c": ("pulse", "country"), "d": ("country",)}
     assert model.unknown_columns(new).to_dict() == expected
     assert model.unknown_columns(dd.from_pandas(new, 2)).compute().to_dict() == expected
+
+
+def test_the_command_marks_the_rows_whose_blank_was_filled_in(tmp_path, capsys):
+    rules = eprc.PatternRules(2, min_recall=0.9, existing=['country = "FR" and age > 88']).fit(X, y)
+    rules.save(tmp_path / "model.json")
+    (tmp_path / "new.csv").write_text("pulse,age,country\n60,40,KP\n,40,US\n60,,\n")
+    assert main(["predict", str(tmp_path / "model.json"), str(tmp_path / "new.csv")]) == 0
+    scored = pd.read_csv(io.StringIO(capsys.readouterr().out), keep_default_na=False)
+    assert scored.unknown_columns.tolist() == ["", "pulse", "age, country"]
+    assert scored.prediction.tolist() == [0, 1, 1]
 
 
 # Names

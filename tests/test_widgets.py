@@ -104,7 +104,9 @@ def test_a_panel_says_that_it_is_working_and_can_be_asked_without_moving(unrende
     assert panel.set(x=2).shown == {"x": 2} and said == ["Working…", ""]
 
 
-@pytest.mark.parametrize(("share", "counts"), [(0.1, [600, 5400]), (0.01, [150, 14850]), (0.002, [60, 29940])])
+@pytest.mark.parametrize(
+    ("share", "counts"), [(0.1, [600, 5400]), (0.01, [150, 14850]), (0.002, [60, 29940])]
+)
 def test_a_large_table_is_thinned_at_its_own_balance_but_keeps_rare_rows(share, counts):
     parts = split(*eprc.example.machines(30_000, share), None, None)
     assert sum(part.counts for part in parts).tolist() == counts
@@ -114,7 +116,9 @@ def test_test_rows_are_judged_as_the_model_would(unrendered):
     X_new, y_new = eprc.example.machines(300, 0.1, random_state=1)
     flagged = eprc.PBC4cipClassifier(50, random_state=0).fit(*MACHINES).predict(X_new) == "failed"
     shown = widgets.pbc4cip(*MACHINES, test=(X_new, y_new)).shown
-    assert [shown["found"], shown["false_alarms"]] == [flagged[y_new == y].sum() for y in ("failed", "working")]
+    assert [shown["found"], shown["false_alarms"]] == [
+        flagged[y_new == y].sum() for y in ("failed", "working")
+    ]
     with pytest.raises(ValueError, match="every class"):
         widgets.pbc4cip(*MACHINES, test=(X_new[y_new == "failed"], y_new[y_new == "failed"]))
 
@@ -123,7 +127,9 @@ def test_test_rows_are_judged_as_the_model_would(unrendered):
 @pytest.mark.parametrize("count", [13, 78, 333])
 def test_rounded_values_make_no_comb(count, step, unrendered):
     values = np.tile(np.arange(count), 3000 // count)
-    ax = widgets.discretisation(pd.DataFrame({"age": values * step}), np.arange(len(values)) < count).figure.axes[0]
+    ax = widgets.discretisation(
+        pd.DataFrame({"age": values * step}), np.arange(len(values)) < count
+    ).figure.axes[0]
     outline = ax.collections[0].get_paths()[0].vertices
     heights = outline[outline[:, 0] < np.unique(outline[:, 0])[-2], 1]  # the last bin may be partly filled
     assert len(np.unique(heights[heights > 0].round(9))) == 1

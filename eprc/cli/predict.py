@@ -43,7 +43,7 @@ class Scoring:
     unseen: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self, block: Grid) -> pa.Table:
-        """The block's cells, then score, prediction and reasons. A name that is taken gets `eprc_` in front."""
+        """The block's cells, then the four that are added. A name that is taken gets `eprc_` in front."""
         model, schema, needed = self.model, self.model.patterns_.schema, self.model.needed_columns_
         model_names(block, needed, schema.positions)
         X = typed_table(self.source, block, remembered(model)[0], needed)
@@ -55,6 +55,7 @@ class Scoring:
             "score": pa.array(score.astype(np.int64) if to_points(model.patterns_).scale == 1 else score),
             "prediction": pa.array(prediction, pa.array(model.classes_).type),
             "reasons": pa.array(model.reasons(rows)).cast(pa.string()),
+            "unknown_columns": pa.array(map(", ".join, model.unknown_columns(rows)), pa.string()),
         }
         cells = block.cells
         for name, values in added.items():
@@ -72,14 +73,14 @@ class Scoring:
         """Scored blocks as CSV under the file's own header, with the scores in its decimal mark."""
         guarded = 0
         for number, table in enumerate(tables):
-            *cells, score, prediction, reasons = table.columns
+            *cells, score, prediction, reasons, unknown = table.columns
             if separator != "," and self.decimal == ",":
                 score = pc.replace_substring(score.cast(pa.string()), ".", ",")
             if pa.types.is_boolean(prediction.type):
                 prediction = pc.if_else(prediction, "True", "False")
-            own = (self.source.options.header and self.source.header) or table.column_names[:-3]
-            parts = [] if number else [csv_header([*own, *table.column_names[-3:]], separator)]
-            for text, count in (*parts, csv_text([*cells, score, prediction, reasons], separator)):
+            own = (self.source.options.header and self.source.header) or table.column_names[:-4]
+            parts = [] if number else [csv_header([*own, *table.column_names[-4:]], separator)]
+            for text, count in (*parts, csv_text([*cells, score, prediction, reasons, unknown], separator)):
                 guarded += count
                 yield text
         if guarded:

@@ -144,6 +144,19 @@ def _columns(
     return columns
 
 
+def _unknown_columns(filled: list[ColumnSQL], marks: str, dialect: Dialect) -> tuple[str, str]:
+    """The marks of the columns whose blank is filled in, and their names, given those marks."""
+    found, names = ["''"], ["''"]
+    for number, one in enumerate(filled):
+        found.append(f"CASE WHEN {one.blank} THEN '#{number};' ELSE '' END")
+        names.append(
+            f"CASE WHEN {marks} LIKE '%#{number};%' THEN {dialect.literal(', ' + one.column.name)} ELSE '' END"
+        )
+    joined = dialect.concat(names, "\n    ")
+    text = f"COALESCE(STUFF({joined}, 1, 2, ''), '')" if dialect.name == "tsql" else f"SUBSTR({joined}, 3)"
+    return dialect.concat(found, "\n    "), text
+
+
 def _probability(model: Any, score: str, dialect: Dialect) -> str:
     if not hasattr(model, "calibration_"):
         raise ValueError(
@@ -165,7 +178,7 @@ def to_sql(
     reasons: bool = False,
     exact_names: bool = False,
 ) -> str:
-    """A SELECT of all the table's columns, then `score` and `prediction`.
+    """A SELECT of all the table's columns, then `score`, `prediction` and last `unknown_columns`.
 
     Parameters
     ----------
@@ -189,7 +202,8 @@ def to_sql(
     -------
     str
         The query. `score` equals `rare_score`, and `prediction` equals `predict`; a value that cannot be read stops
-        the query. If a training column has the name of an added one, that gets the prefix `eprc_`.
+        the query. `unknown_columns` names, with commas between, the columns whose blank was filled in.
+        If a training column has the name of an added one, that gets the prefix `eprc_`.
     """
     model, sql = patterns, find_dialect(dialect)
     patterns, reading = getattr(model, "patterns_", model), getattr(model, "reading_", Reading())
@@ -212,12 +226,12 @@ def to_sql(
     reads: Stage = {f"read__{c.alias}": (c.read(), str if c.key() else float) for c in columns.values()}
 
     @cache
-    def test(condition: Condition) -> str:
-        return columns[condition.column].test(condition)
+    def test(condition: Condition, assumed: int = 0) -> str:
+        return columns[condition.column].test(condition, assumed)
 
     runs = (
-        sorted(test(patterns.conditions[item]) for item in patterns.items[a:b])
-        for a, b in pairwise(patterns.offsets)
+        sorted(test(patterns.conditions[item], assumed) for item in patterns.items[a:b])
+        for (a, b), assumed in zip(pairwise(patterns.offsets), patterns.assumed.tolist(), strict=True)
     )
     tests = [
         f"/* {name} */ " + " AND ".join(run) for name, run in zip(pattern_ids(patterns), runs, strict=True)
@@ -247,6 +261,10 @@ def to_sql(
     if reasons:
         stages[-1]["total__reasons"] = _reason_marks(facts, test, sql), str
         results["reasons"] = _reason_texts(facts, result_of("total__reasons", sql), sql)
+
+    filled = [columns[name] for name in known if name in columns and patterns.schema[name].fills]
+    marks, results["unknown_columns"] = _unknown_columns(filled, result_of("total__blanks", sql), sql)
+    stages[-1]["total__blanks"] = marks, str
 
     taken, added = {name.lower() for name in known}, {}
     for name, expression in results.items():

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isnan
 
+import numpy as np
+
 from .dialects import Dialect, case
 from ..io.notation import ALWAYS_MISSING, SHARE, Notation, Reading
 from ..patterns.conditions import Condition, Missing, OneOf, Range
@@ -100,8 +102,21 @@ class ColumnSQL:
         """The value that the conditions test, given `key` under the name key__alias."""
         return self._number() if self.column.kind == "numeric" else self._category()
 
-    def test(self, condition: Condition) -> str:
-        """An expression that is true exactly where the condition holds, given `read` under the name read__alias."""
+    @property
+    def blank(self) -> str:
+        """An expression that is true where the value is blank, given `read` under the name read__alias."""
+        return f"read__{self.alias} IS NULL"
+
+    def test(self, condition: Condition, assumed: int = 0) -> str:
+        """An expression that is true exactly where the condition holds, given its pattern's `assumed`."""
+        column, test = self.column, self._comparison(condition)
+        if assumed and column.unknown == "worst":
+            blank_meets = assumed > 0
+        else:
+            blank_meets = column.fills and condition.holds(np.array([column.gap]), column)[0]
+        return f"({test} OR {self.blank})" if blank_meets else test
+
+    def _comparison(self, condition: Condition) -> str:
         value, dialect = f"read__{self.alias}", self.dialect
         if isinstance(condition, OneOf) and condition.values:
             members = [self._label(spelling(member)) for member in condition.values]
@@ -128,11 +143,15 @@ class ColumnSQL:
 
     def _fail(self, what: str) -> str:
         message = self.dialect.literal(f"eprc: column {self.column.name} should hold {what}, not ")
-        return self.dialect.fail.format(self.dialect.concat([message, self.text]))
+        return self.dialect.fail.format(self.dialect.concat([message, f"COALESCE({self.text}, 'NULL')"]))
+
+    def _gap(self, cast: str) -> str:
+        """What a blank is read as: NULL, or a failure of some type if the model refuses it."""
+        return cast.format(self._fail("a value")) if self.column.unknown == "error" else "NULL"
 
     def _number(self) -> str:
         dialect, value, reading = self.dialect, self.source, self.reading
-        gap = "NULL" if isnan(self.column.gap) else dialect.number(self.column.gap)
+        gap = self._gap(dialect.double)
         is_number, number = self._filled(dialect.is_number), self._filled(dialect.shown)
         words = self._list([*NO_NUMBER, *map(str.lower, reading.missing)])
         notation = reading.columns.get(self.column.name, Notation())
@@ -165,25 +184,27 @@ class ColumnSQL:
 
     def _reads_as(self, position: float) -> str:
         if isnan(position):
-            return "NULL"
+            return self._gap(self.dialect.text)
         return self._label(spelling(self.column.categories[int(position)]) if position >= 0 else "\0")
 
     def _category(self) -> str:
         column, dialect, key = self.column, self.dialect, f"key__{self.alias}"
-        gap, other = self._reads_as(column.gap), self._reads_as(column.unlisted)
-        lookup = dict(column.lookup)
+        gap, other = self._reads_as(column.blank), self._reads_as(-1)
+        lookup = dict(column.unfilled)
         if column.kind == "boolean":
             lookup = (
-                dict.fromkeys(NO_NUMBER, column.gap) | lookup | {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
+                dict.fromkeys(NO_NUMBER, column.blank) | lookup | {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
             )
             other = dialect.text.format(self._fail("true or false"))
         if self.holds_codes:
-            lookup = dict.fromkeys(["", "nan", "NaN"], column.gap) | {
+            lookup = dict.fromkeys(["", "nan", "NaN"], column.blank) | {
                 k: p for k, p in lookup.items() if not _CODE.match(k)
             }
         if self.reading != Reading():
             words = [*ALWAYS_MISSING, *self.reading.missing]
-            lookup = dict.fromkeys((match_key(word, column.matching) for word in words), column.gap) | lookup
+            lookup = (
+                dict.fromkeys((match_key(word, column.matching) for word in words), column.blank) | lookup
+            )
         keys = defaultdict(list)
         for text, position in lookup.items():
             keys[self._reads_as(position)].append(text)
@@ -205,7 +226,7 @@ class ColumnSQL:
         lost = [f"{int(text)}{end}" for text in texts if re.fullmatch(r"0\d+", text) for end in ("", ".0")]
         what = "codes as text" if lost else "text"
         if not column.pooled and not any(map(_CODE.fullmatch, texts)):
-            lost += [word for word in ("0", "1", "false", "true") if word not in column.lookup]
+            lost += [word for word in ("0", "1", "false", "true") if word not in column.unfilled]
         listed = self._list(text + self._end for text in lost)
         tests = [f"{key} IN {listed} AND NOT ({self._filled(dialect.is_text)})"] if lost else []
         tests += [self._filled(dialect.is_encoded)] if dialect.is_encoded and column.kind != "boolean" else []

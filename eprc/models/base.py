@@ -430,7 +430,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         reasons: bool = False,
         exact_names: bool = False,
     ) -> str:
-        """A SELECT of all the table's columns, then `score` and `prediction`.
+        """A SELECT of all the table's columns, then `score`, `prediction` and last `unknown_columns`.
 
         Parameters
         ----------
