@@ -1,4 +1,7 @@
-"""Turn each line `@ eprc.name` of the API page into that name's signature and docstring."""
+"""Write nbs/reference/api.md from its outline, with a signature and docstring for each line `@ eprc.name`.
+
+The page is plain Markdown, so that it reads the same in JupyterLab, in the repository and on the site.
+"""
 
 import doctest
 import inspect
@@ -12,6 +15,8 @@ from typing import Any
 
 from docstring_parser import DocstringStyle, parse
 
+ROOT = Path(__file__).parent.parent
+OUTLINE = ROOT / "nbs/reference/api.qmd"
 HEADINGS = {"param": "Parameters", "attribute": "Attributes", "returns": "Returns", "raises": "Raises"}
 
 
@@ -49,7 +54,7 @@ def example(path: str, text: str) -> str:
 
 
 def docstring(path: str, value: Any) -> Iterator[str]:
-    """The paragraphs of a numpydoc docstring, its entries as definition lists."""
+    """The paragraphs of a numpydoc docstring, its entries as lists."""
     body, _, examples = (inspect.getdoc(value) or "").partition("Examples\n--------\n")
     parsed, last = parse(body, DocstringStyle.NUMPYDOC), None
     yield prose(parsed.description)
@@ -61,7 +66,7 @@ def docstring(path: str, value: Any) -> Iterator[str]:
         kind = written[1] if written else getattr(entry, "type_name", None)
         term = " · ".join(filter(None, [names and f"`{names}`", prose(kind)]))
         text = prose(entry.description)
-        yield f"{term}\n:   " + text.replace("\n", "\n    ") if term and text else term or text
+        yield "- " + "  \n  ".join(filter(None, [term, text.replace("\n", "\n  ")])) if term else text
     if examples:
         yield f"**Example**\n\n```python\n{example(path, examples)}```"
 
@@ -82,8 +87,8 @@ def members(value: Any) -> dict[str, Any]:
 
 def entry(path: str) -> Iterator[str]:
     """The paragraphs for one function or class, and for the public members of a class."""
-    value, name = pkgutil.resolve_name(path), path.rpartition(".")[2]
-    yield f"### {name} {{#{path}}}"
+    value = pkgutil.resolve_name(path)
+    yield f"### {path}"
     if not (inspect.isclass(value) and issubclass(value, BaseException)):
         yield f"```python\n{signature(path, value)}\n```"
     yield from docstring(path, value)
@@ -92,11 +97,19 @@ def entry(path: str) -> Iterator[str]:
         is_property = isinstance(own, property | cached_property)
         documented = is_property or inspect.isfunction(own) or isinstance(own, classmethod)
         if documented and own.__doc__ and not member.startswith("_") and not member.endswith("_request"):
-            call = member if is_property else signature(member, getattr(value, member))
-            yield f"#### `{name}.{call}` {{#{path}.{member}}}"
+            yield f"#### {path}.{member}"
+            if not is_property:
+                yield f"```python\n{signature(member, getattr(value, member))}\n```"
             yield from docstring(path, own if is_property else getattr(value, member))
 
 
-def expand_api(page: str) -> str:
-    """The page with every marked line expanded."""
-    return re.sub(r"^@ (\S+)$", lambda line: "\n\n".join(["", *entry(line[1]), ""]), page, flags=re.M)
+def api_page() -> str:
+    """The outline with every marked line expanded."""
+    outline = OUTLINE.read_text(encoding="utf-8")
+    page = re.sub(r"^@ (\S+)$", lambda line: "\n\n".join(["", *entry(line[1]), ""]), outline, flags=re.M)
+    notice = f"<!-- Generated from {OUTLINE.relative_to(ROOT).as_posix()} by `make export`. -->"
+    return re.sub(r"\n{3,}", "\n\n", f"{notice}\n\n{page}").rstrip() + "\n"
+
+
+if __name__ == "__main__":
+    (ROOT / "nbs/reference/api.md").write_text(api_page(), encoding="utf-8")

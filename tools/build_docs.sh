@@ -26,5 +26,6 @@ find "$work/_proc/_docs" -name '*.html' -exec perl -pi -e \
     's,<script[^>]*(/npm/(jquery|requirejs)\@|>define\(.jquery.).*?</script>,,g' {} +
 rm -rf "$site"
 mv "$work/_proc/_docs" "$site"
+python "$root/tools/index_api.py" "$site"
 python "$root/tools/check_links.py" "$site"
 echo "The site is in $site. 'make serve' opens it, with its search working."

@@ -4,18 +4,18 @@ import json
 import os
 import re
 import shutil
+import symtable
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
-from api_page import expand_api
 from nbdev.serve import proc_nbs
 
 ROOT = Path(__file__).parent.parent
 PAGES = (".ipynb", ".md", ".qmd")
-LONG_CELL = 36
-FOLDED = "# (folded)"
+API_SETTINGS = "---\nbody-classes: api\ntoc-depth: 3\nfrom: markdown-smart\n---\n\n"
 
 
 def is_page(path: Path) -> bool:
@@ -52,48 +52,56 @@ def reading_order(nbs: Path) -> Any:
     return sidebar
 
 
-def fold(cell: Any) -> None:
-    """Put a kernel, a long cell or a cell marked `export` behind a line that names what it defines."""
-    source = "".join(cell["source"])
-    lines = [line for line in source.splitlines(True) if not line.startswith(("#| code-", FOLDED))]
-    if cell["cell_type"] == "code" and (len(lines) > LONG_CELL or FOLDED in source or "@kernel" in source):
-        names = ", ".join(re.findall(r"^(?:class|def) ([^\W_]\w*)", "".join(lines), re.M))
-        summary = f"Show the code of {names}" if names else "Show the code"
-        cell["source"] = [
-            "#| code-fold: true\n",
-            f'#| code-summary: "{summary} ({len(lines)} lines)"\n',
-            *lines,
-        ]
+def for_site(cells: list[Any]) -> Iterator[Any]:
+    """A notebook's cells, all open but for the kernels. An import follows those, so the open code runs."""
+    module = re.search(r"^#\| default_exp (\S+)", "\n".join("".join(cell["source"]) for cell in cells), re.M)
+    for cell in cells:
+        source = "".join(cell["source"]).replace("](../CHANGELOG.md)", "](reference/changelog.md)")
+        code, exported = re.subn(r"^#\| exports?\n", "", source, flags=re.M)
+        if not (exported and module and cell["cell_type"] == "code"):
+            yield cell | {"source": source}
+        elif not re.search(r"^@kernel", code, re.M):
+            yield cell | {"source": f"#| classes: exported\n{code}"}
+        else:
+            names = ", ".join(sorted(defined_names(code)))
+            yield cell | {"source": f'#| code-fold: true\n#| code-summary: "Show the compiled code"\n{code}'}
+            line = f"from eprc.{module[1].removesuffix('.__init__')} import {names}"
+            yield cell | {"id": f"{cell['id']}-names", "source": line, "outputs": []}
+
+
+def defined_names(code: str) -> set[str]:
+    """The names that a cell defines or imports at its top level."""
+    symbols = symtable.symtable(code, "cell", "exec").get_symbols()
+    return {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
+
+
+def api_for_site(page: str) -> str:
+    """The API page with short headings, whose anchors are the full names."""
+    page = re.sub(r"^### (\S+\.(\w+))$", r"### `\2` {#\1}", page.partition("-->\n")[2], flags=re.M)
+    return API_SETTINGS + re.sub(r"^#### (\S+\.(\w+\.\w+))$", r"#### `\2` {#\1}", page, flags=re.M)
 
 
 def stage(work: Path) -> None:
     """Leave what Quarto needs in work/_proc."""
-    nbs = shutil.copytree(ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    nbs = shutil.copytree(
+        ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__", "api.qmd")
+    )
     shutil.copy(ROOT / "pyproject.toml", work)
     shutil.copy(ROOT / "CHANGELOG.md", nbs / "reference/changelog.md")
     (nbs / "sidebar.yml").write_text(yaml.safe_dump(reading_order(nbs)), encoding="utf-8")
-    api = nbs / "reference/api.qmd"
-    api.write_text(expand_api(api.read_text(encoding="utf-8")), encoding="utf-8")
+    api = nbs / "reference/api.md"
+    api.write_text(api_for_site(api.read_text(encoding="utf-8")), encoding="utf-8")
     index = nbs / "reference/internals.md"
     index.write_text(f"{index.read_text(encoding='utf-8')}\n{list_internals(nbs)}\n", encoding="utf-8")
     for path in nbs.rglob("*.ipynb"):
         notebook = json.loads(path.read_text(encoding="utf-8"))
-        for cell in notebook["cells"]:  # nbdev would hide these cells, and the examples need them
-            cell["source"] = re.sub(
-                r"^#\| export$", f"#| exports\n{FOLDED}", "".join(cell["source"]), flags=re.M
-            )
-            cell["source"] = cell["source"].replace("](../CHANGELOG.md)", "](reference/changelog.md)")
-        # nbdev fails on a notebook whose last cell is `exports`.
-        notebook["cells"].append({"cell_type": "markdown", "id": "end", "metadata": {}, "source": "<!-- -->"})
+        notebook["cells"] = list(for_site(notebook["cells"]))
         path.write_text(json.dumps(notebook), encoding="utf-8")
     os.chdir(work)
     # nbdev names each page without its number, which would give two pages the same file.
     for path in proc_nbs(n_workers=0).rglob("*.ipynb"):
         text = re.sub(r"output-file: \S+\.html", "", path.read_text(encoding="utf-8"), count=1)
-        notebook = json.loads(text)
-        for cell in notebook["cells"]:
-            fold(cell)
-        path.write_text(json.dumps(notebook), encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

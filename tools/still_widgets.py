@@ -8,7 +8,7 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 def still_widgets(path: str) -> None:
-    """Rewrite one notebook without its widget views, widget state and progress bars."""
+    """Rewrite one notebook without its widget views, widget state and standard error."""
     notebook = json.loads(Path(path).read_text(encoding="utf-8"))
     notebook["metadata"].pop("widgets", None)
     for cell in notebook["cells"]:
