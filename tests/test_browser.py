@@ -36,6 +36,13 @@ with patch("eprc.plots.look._families_for", return_value=([], False)):
     japanese = eprc.widgets.measures(rows, labels.replace({"failed": "故障"}))
 japanese""",
     "eprc.widgets.threshold(rows, labels, max_patterns=3)",
+    "eprc.widgets.mixing(rows, labels)",
+    """import time
+from eprc.core.progress import progress
+from eprc.widgets.panel import Panel, slider
+for _ in progress(range(8), "Dawdling"):
+    time.sleep(0.4)""",
+    "Panel(lambda figure, wait: time.sleep(wait) or {}, wait=slider([0, 1.5], 0))",
 ]
 
 
@@ -197,6 +204,36 @@ def test_a_widget_redraws_and_its_levels_follow_its_goal(page):
     expect(cell.locator("img")).not_to_have_attribute("src", drawn)
 
 
+def test_a_widget_says_that_it_is_working(page):
+    cell = cell_with(page, "wait=slider")
+    cell.locator(".noUi-handle").press("ArrowRight")
+    expect(cell.locator(".jp-OutputArea")).to_contain_text("Working…")
+    expect(cell.locator(".jp-OutputArea")).not_to_contain_text("Working…")
+
+
+def test_a_progress_bar_shows_and_then_leaves_nothing(page):
+    cell = cell_with(page, "Dawdling")
+    cell.locator(".cm-content").click()
+    page.keyboard.press("Control+Enter")
+    output = cell.locator(".jp-OutputArea")
+    expect(output).to_contain_text(re.compile(r"Dawdling: +\d+%"))
+    expect(output).not_to_contain_text("Dawdling")
+    assert (
+        output.locator("[data-mime-type]").count() == 0 and output.evaluate("area => area.offsetHeight") < 15
+    )
+
+
+def test_a_menu_is_as_wide_as_its_longest_choice(page):
+    spare_room = """menu => {
+        const pen = document.createElement('canvas').getContext('2d'), style = getComputedStyle(menu);
+        pen.font = `${style.fontSize} ${style.fontFamily}`;
+        const longest = Math.max(...[...menu.options].map(option => pen.measureText(option.text).width));
+        return menu.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight) - longest;
+    }"""
+    rooms = [menu.evaluate(spare_room) for menu in cell_with(page, "widgets.mixing").locator("select").all()]
+    assert len(rooms) == 3 and min(rooms) > -1
+
+
 def test_the_browser_draws_the_text_that_no_font_here_has(page):
     image = cell_with(page, "japanese").locator("img")
     assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 500
@@ -216,6 +253,10 @@ def test_every_link_of_the_tutorial_opens(page):
             links.nth(at).click()
             opened = "path => jupyterapp.shell.currentWidget?.context?.path === path"
             page.wait_for_function(opened, arg=posixpath.normpath(f"nbs/guide/{target}"), timeout=60_000)
+            page.evaluate("jupyterapp.shell.currentWidget.context.ready")
+            shown = page.locator(".jp-Document:not(.lm-mod-hidden)")
+            expect(shown.locator("h1").first).to_be_visible()
+            assert page.locator(".jp-Dialog").all_inner_texts() == []
             page.evaluate(
                 "path => jupyterapp.commands.execute('docmanager:open', {path}).then(() => null)", TUTORIAL
             )

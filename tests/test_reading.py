@@ -74,7 +74,9 @@ UNTIDY = {
     "CR": TIDY.replace("\n", "\r"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in TIDY.splitlines()),
     "quoted with spaces": "".join('"' + line.replace(",", '" , "') + '"\n' for line in TIDY.splitlines()),
-    "each line quoted whole": "".join(f'"{line}"\r\n' for line in TIDY.replace("Köln", '""Köln""').splitlines()),
+    "each line quoted whole": "".join(
+        f'"{line}"\r\n' for line in TIDY.replace("Köln", '""Köln""').splitlines()
+    ),
     "another separator": "sep=¦\n" + TIDY.replace(",", "¦"),
     "spaces": TIDY.replace(",", " ,\u00a0"),
     "blank rows": "\n" + TIDY.replace("\n", "\n\n  \n,,,,,,,\n"),
@@ -542,7 +544,9 @@ def test_a_folder_from_spark(tmp_path):
 
 
 def test_what_a_sparse_row_omits(read):
-    top = "@relation r\n@attribute n real\n@attribute s string\n@attribute c {a, b}\n@attribute d date\n@data\n"
+    top = (
+        "@relation r\n@attribute n real\n@attribute s string\n@attribute c {a, b}\n@attribute d date\n@data\n"
+    )
     table = read(top + "{0 2, 1 0, 3 2024-03-01}\n{2 b}\n{}\n")
     assert table.to_csv(index=False).splitlines() == ["n,s,c,d", "2,0,a,2024-03-01", "0,,b,", "0,,a,"]
 

@@ -15,8 +15,12 @@ def markdown(cell: Any) -> str:
         return re.sub(r"\]\((?!https?://|#)", "](nbs/", cell.source).replace("nbs/../", "")
     if cell.source.startswith("#| hide"):
         return ""
-    printed = "".join(output.get("text", "") for output in cell.outputs).rstrip()
-    return f"```python\n{cell.source}\n```" + (f"\n\n```text\n{printed}\n```" if printed else "")
+    code, printed = cell.source, ""
+    for output in cell.outputs:
+        printed += output.get("text") or output.data["text/plain"]
+        if output.output_type == "execute_result":  # a script, unlike a notebook, must print its last line
+            code = re.sub(r"(.+)\Z", r"print(\1)", code)
+    return f"```python\n{code}\n```" + (f"\n\n```text\n{printed.rstrip()}\n```" if printed else "")
 
 
 if __name__ == "__main__":
