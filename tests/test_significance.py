@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from eprc.evaluation import compare_methods
+from eprc.evaluation import compare_methods, to_latex
 from eprc.plots.ranks import critical_difference
 
 # The expected values for this table were computed with StaTDS 1.1.7.
@@ -86,3 +86,31 @@ def test_the_diagram_keeps_names_as_text_and_leaves_the_style_alone():
 def test_bad_input_is_explained(scores, options, message):
     with pytest.raises(ValueError, match=message):
         compare_methods(scores, **options)
+
+
+def test_two_methods_get_wilcoxons_test():
+    """A wins 12 of 20, which no count of wins can tell from chance. Its wins are the 12 largest gaps."""
+    leads = np.arange(1, 21) * np.where(np.arange(20) < 8, -1, 1)
+    scores = pd.DataFrame({"B": 0.5, "A": 0.5 + leads / 100})
+    sums = np.array([1])
+    for rank in range(1, 21):  # how many of the 2**20 ways to sign the ranks give each sum
+        sums = np.pad(sums, (0, rank)) + np.pad(sums, (rank, 0))
+    result = compare_methods(scores)
+    assert result.wilcoxon == pytest.approx((36, 2 * sums[:37].sum() / 2**20))
+    assert result.pairs.better.item() == "A" and result.differ("A", "B") and result.groups == []
+    assert "A  beats B" in str(result) and compare_methods(SCORES).wilcoxon is None
+    assert compare_methods(scores, higher_is_better=False).pairs.better.item() == "B"
+    assert not compare_methods(scores, procedure="shaffer").differ("A", "B")
+
+
+def test_latex_marks_the_best_and_keeps_names_as_text():
+    scores = pd.DataFrame({"k = 10%": [0.5, 0.7004], "a&b": [0.6, 0.7], r"\x": [np.nan, 0.1]}, ["[1]", "y_2"])
+    assert to_latex(scores).splitlines()[2:8] == [
+        r" & k = 10\% & a\&b & \textbackslash{}x \\",
+        r"\midrule",
+        r"{[}1] & 0.500 & \textbf{0.600} & -- \\",
+        r"y\_2 & \textbf{0.700} & \textbf{0.700} & 0.100 \\",
+        r"\midrule",
+        r"Mean & 0.600 & \textbf{0.650} & -- \\",
+    ]
+    assert r"y\_2 & 0.7 & 0.7 & \textbf{0.1}" in to_latex(scores, higher_is_better=False, digits=1)

@@ -4,6 +4,8 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
+import warnings
 from collections import Counter
 from functools import partial
 
@@ -13,6 +15,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
@@ -314,3 +317,26 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(tmp_path):
     pd.testing.assert_frame_equal(
         on_cluster.drop(columns=TIMES), run_study(methods, DATA, 3).drop(columns=TIMES)
     )
+
+
+class Fussy(DummyClassifier):
+    def fit(self, X, y):
+        time.sleep(0.01)  # so that threads overlap
+        warnings.warn(f"Column 'x1' sums to {X.sum():.2f}.", RuntimeWarning, stacklevel=1)
+        warnings.warn(f"Column 'x2' has {'many' if len(X) > 30 else 'few'} rows.", stacklevel=1)
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_each_warning_comes_once_with_its_data_set(n_jobs):
+    datasets = {f"set {n}": (np.random.default_rng(0).random((n, 2)), np.arange(n) % 2) for n in (20, 60)}
+    with warnings.catch_warnings(record=True, action="always") as caught, joblib.parallel_config("threading"):
+        shown = warnings.showwarning
+        run_study({"one": Fussy(), "two": Fussy()}, datasets, n_jobs=n_jobs)
+        assert warnings.showwarning is shown
+    assert sorted((str(said.message)[:38], said.category) for said in caught) == [
+        ("Data set 'set 20': Column 'x1' sums to", RuntimeWarning),
+        ("Data set 'set 20': Column 'x2' has few", UserWarning),
+        ("Data set 'set 60': Column 'x1' sums to", RuntimeWarning),
+        ("Data set 'set 60': Column 'x2' has man", UserWarning),
+    ]

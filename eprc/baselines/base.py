@@ -39,7 +39,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a DataFrame or array and its labels. A weight of 2 counts a row twice."""
-        self._validate_params()
         table = Table.from_data(
             X, y, sample_weight, getattr(self, "pos_label", None), kinds=self.kinds, strays=self.derived
         )

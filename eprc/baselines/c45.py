@@ -7,16 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from numbers import Real
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from .base import TableClassifier
 from ..core import Array
+from ..core.checks import check_number
 from ..core.kernels import kernel
 from ..patterns.conditions import OneOf, Range, quote_name
 from ..table import Rows, Table
@@ -247,17 +246,14 @@ class C45Classifier(TableClassifier):
     True
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "confidence": [Interval(Real, 0, 0.5, closed="right"), None],
-        "min_rows": [Interval(Real, 1, None, closed="left")],
-    }
-
     def __init__(self, confidence: float | None = 0.25, min_rows: float = 2, kinds: Any = None) -> None:
         self.kinds = kinds
         self.confidence = confidence
         self.min_rows = min_rows
 
     def _fit(self, table: Table) -> None:
+        check_number("confidence", self.confidence, 1e-9, 0.5, optional=True)
+        check_number("min_rows", self.min_rows, 1)
         values = _columns(table, table.schema.used)
         tree = _grow(table, values, float(self.min_rows))
         if self.confidence is not None:

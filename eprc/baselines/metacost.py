@@ -7,22 +7,22 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
-from sklearn.utils._param_validation import HasMethods, Interval
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples, check_is_fitted, has_fit_parameter
 
 from .base import TableClassifier
 from .c45 import C45Classifier
 from ..core import Array
+from ..core.checks import check_number
 from ..core.progress import progress
+from ..core.seeds import draw_seeds
 from ..table.labels import encode_labels, refuse_strays
 
 # %% auto #0
@@ -110,11 +110,6 @@ class MetaCostClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     [[0.0, 5.0], [1.0, 0.0]]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
-        "n_bags": [Interval(Integral, 1, None, closed="left")],
-    }
-
     def __init__(
         self,
         estimator: Any = None,
@@ -134,17 +129,14 @@ class MetaCostClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Relabel the rows and fit the final model."""
-        self._validate_params()
+        check_number("n_bags", self.n_bags, 1, whole=True)
         (X,) = indexable(X)
         classes, labels = encode_labels(y, _num_samples(X))
         if len(classes) < 2:
             raise ValueError("MetaCost needs rows of more than one class.")
         refuse_strays(classes, np.bincount(labels))
         self.classes_, self.cost_ = classes, _cost_matrix(self.cost, classes, np.bincount(labels))
-        random = (
-            np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
-        )
-        last, *seeds = random.randint(2**31 - 1, size=self.n_bags + 1).tolist()
+        last, *seeds = (draw_seeds(self.random_state, self.n_bags + 1) % 2**31).tolist()
         bags = Parallel(self.n_jobs, return_as="generator")(
             delayed(_bag_votes)(self._base(), X, classes, labels, seed) for seed in seeds
         )

@@ -8,17 +8,16 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from .base import TableClassifier
 from ..core import Array
+from ..core.checks import check_number
 from ..patterns.conditions import Condition, Missing, OneOf, Pattern, Range
 from ..patterns.cover import plain_cover
 from ..table import Rows, Table
@@ -216,11 +215,6 @@ class PNruleClassifier(TableClassifier):
     ['fraud']
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        name: [Interval(Real, 0, 1, closed="both")]
-        for name in ("target_recall", "min_recall", "min_support", "min_accuracy")
-    } | {"max_length": [Interval(Integral, 1, None, closed="left")]}
-
     def __init__(
         self,
         target_recall: float = 0.95,
@@ -240,6 +234,9 @@ class PNruleClassifier(TableClassifier):
         self.kinds = kinds
 
     def _fit(self, table: Table) -> None:
+        for name in ("target_recall", "min_recall", "min_support", "min_accuracy"):
+            check_number(name, getattr(self, name), 0, 1)
+        check_number("max_length", self.max_length, 1, whole=True)
         labels, candidates = table.classes.tolist(), _Candidates(table)
         described = [table.rare] if len(labels) == 2 else range(len(labels))
         self.rules_ = {labels[label]: _learn(self, table, candidates, label) for label in described}

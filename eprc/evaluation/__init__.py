@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DOBSCV', 'METRICS', 'Comparison', 'Dataset', 'bootstrap_intervals', 'bootstrap_metrics', 'clinical_metrics',
            'compare_methods', 'count_patterns', 'metrics_from_counts', 'percentile_intervals', 'rare_class_metrics',
-           'rare_scores', 'run_study', 'score_table']
+           'rare_scores', 'run_study', 'score_table', 'to_latex']
 
 # %% ../../nbs/internals/evaluation/evaluation.ipynb #0af93911
 from .bootstrap import bootstrap_intervals, bootstrap_metrics, percentile_intervals
@@ -13,7 +13,7 @@ from .clinical import clinical_metrics
 from .metrics import metrics_from_counts, rare_class_metrics, rare_scores
 from .significance import Comparison, compare_methods
 from .splitting import DOBSCV
-from .study import METRICS, Dataset, count_patterns, run_study, score_table
+from .study import METRICS, Dataset, count_patterns, run_study, score_table, to_latex
 
 _all_ = [
     "DOBSCV",
@@ -31,4 +31,5 @@ _all_ = [
     "rare_scores",
     "run_study",
     "score_table",
+    "to_latex",
 ]

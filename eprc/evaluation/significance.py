@@ -38,6 +38,15 @@ def _omnibus(ranks: Array, n: int) -> tuple[Outcome, Outcome]:
         f = Outcome(statistic, float(stats.f.sf(statistic, k - 1, (k - 1) * (n - 1))))
     return Outcome(chi2, float(stats.chi2.sf(chi2, k - 1))), f
 
+# %% ../../nbs/book/12_comparing.ipynb #b9a2b7e7
+def _wilcoxon(scores: Array) -> tuple[Outcome, float]:
+    """Wilcoxon's test on two columns of scores, and its z, which is positive if the first is the higher."""
+    leads = ((scores[:, 0] - scores[:, 1]) / (np.abs(scores).max() or 1)).round(12)  # so that ties are ties
+    if not len(leads := leads[leads != 0]):
+        return Outcome(0.0, 1.0), 0.0
+    signed = np.sign(leads) * stats.rankdata(np.abs(leads))
+    return Outcome(*map(float, stats.wilcoxon(leads))), float(signed.sum() / np.sqrt(signed @ signed))
+
 # %% ../../nbs/book/12_comparing.ipynb #dfbcf4fb
 def _possibly_true(n_methods: int) -> list[int]:
     """How many of the pairwise equalities among some methods can hold at once."""
@@ -70,9 +79,11 @@ class Comparison:
         Each method's mean rank, best first.
     friedman, iman_davenport : Outcome
         The `statistic` and `p_value` of each test that all methods are equal.
+    wilcoxon : Outcome or None
+        The same for Wilcoxon's signed-rank test, if there are just two methods.
     pairs : DataFrame
-        One row for each pair tested: `better`, `worse`, `z`, `p_value`, `adjusted` and `significant`. No
-        pair is significant unless the Iman-Davenport test is.
+        One row for each pair tested: `better`, `worse`, `z`, `p_value`, `adjusted` and `significant`. By
+        Shaffer's or Finner's procedure, no pair is significant unless the Iman-Davenport test is.
     n_datasets, alpha, procedure, control
         What was tested, and how.
     """
@@ -80,6 +91,7 @@ class Comparison:
     ranks: pd.Series[float]
     friedman: Outcome
     iman_davenport: Outcome
+    wilcoxon: Outcome | None
     pairs: pd.DataFrame
     n_datasets: int
     alpha: float
@@ -97,11 +109,11 @@ class Comparison:
     def groups(self) -> list[list[Any]]:
         """The longest runs of methods with no significant pair; with a control, just those that match it."""
         found = self.pairs[self.pairs["significant"]]
-        apart, methods = set(zip(found["better"], found["worse"], strict=True)), list(self.ranks.index)
+        apart, methods = list(map(set, found[["better", "worse"]].to_numpy())), list(self.ranks.index)
         if self.control is not None:
-            runs = [[name for name in methods if not {(name, self.control), (self.control, name)} & apart]]
+            runs = [[name for name in methods if {name, self.control} not in apart]]
         else:
-            runs = [[b for b in methods[start:] if (a, b) not in apart] for start, a in enumerate(methods)]
+            runs = [[b for b in methods[start:] if {a, b} not in apart] for start, a in enumerate(methods)]
         return [run for run in runs if len(run) > 1 and not any(set(run) < set(other) for other in runs)]
 
     def __repr__(self) -> str:
@@ -109,7 +121,8 @@ class Comparison:
         against = "all pairs" if self.control is None else f"against {self.control}"
         text = [
             f"{len(self.ranks)} methods on {self.n_datasets} data sets: Friedman p = "
-            f"{self.friedman.p_value:.2g}, Iman-Davenport p = {self.iman_davenport.p_value:.2g}",
+            f"{self.friedman.p_value:.2g}, Iman-Davenport p = {self.iman_davenport.p_value:.2g}"
+            + ("" if self.wilcoxon is None else f", Wilcoxon p = {self.wilcoxon.p_value:.2g}"),
             f"Mean ranks, and differences by {self.procedure.title()} ({against}, α = {self.alpha:g}):",
         ]
         for method, rank in self.ranks.items():
@@ -144,7 +157,7 @@ def compare_methods(
     higher_is_better: bool = True,
     alpha: float = 0.05,
     control: Any = None,
-    procedure: Literal["shaffer", "finner"] | None = None,
+    procedure: Literal["shaffer", "finner", "wilcoxon"] | None = None,
 ) -> Comparison:
     """Test which methods differ over many data sets.
 
@@ -158,20 +171,23 @@ def compare_methods(
         The significance level.
     control : str, optional
         Test only this method against each of the others. By default all pairs are tested.
-    procedure : {"shaffer", "finner"}, optional
-        By default Shaffer's static procedure for all pairs, and Finner's with a control.
+    procedure : {"shaffer", "finner", "wilcoxon"}, optional
+        By default Wilcoxon's signed-rank test for two methods. For more it is Shaffer's static procedure
+        for all pairs, and Finner's with a control.
 
     Returns
     -------
     Comparison
     """
-    procedure = procedure or ("shaffer" if control is None else "finner")
-    if procedure not in ("shaffer", "finner") or (procedure == "shaffer" and control is not None):
-        raise ValueError('procedure must be "finner", or "shaffer" without a control.')
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, not {alpha}.")
     scores = pd.DataFrame(scores)
     ranks, (n, k) = _mean_ranks(scores, higher_is_better), scores.shape
+    procedure = procedure or ("wilcoxon" if k == 2 else "shaffer" if control is None else "finner")
+    if not {"finner": True, "shaffer": control is None, "wilcoxon": k == 2}.get(procedure):
+        raise ValueError(
+            'procedure must be "finner", "shaffer" without a control, or "wilcoxon" for two methods.'
+        )
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, not {alpha}.")
     if control is not None and control not in ranks:
         raise ValueError(f"The control {control!r} is not among the methods {list(scores.columns)}.")
     friedman, iman_davenport = _omnibus(ranks.to_numpy(), n)
@@ -183,4 +199,17 @@ def compare_methods(
     pairs["p_value"] = p_values = 2 * stats.norm.sf(pairs["z"])
     pairs["adjusted"] = _shaffer(p_values, k) if procedure == "shaffer" else _finner(p_values)
     pairs["significant"] = (pairs["adjusted"] <= alpha) & (iman_davenport.p_value <= alpha)
-    return Comparison(ranks, friedman, iman_davenport, pairs, n, alpha, procedure, control)
+    wilcoxon = None
+    if k == 2:
+        wilcoxon, z = _wilcoxon(scores[ranks.index].to_numpy(float) * (1 if higher_is_better else -1))
+        if procedure == "wilcoxon":
+            better, worse = ranks.index if z >= 0 else ranks.index[::-1]
+            pairs.loc[0] = [
+                better,
+                worse,
+                abs(z),
+                wilcoxon.p_value,
+                wilcoxon.p_value,
+                wilcoxon.p_value <= alpha,
+            ]
+    return Comparison(ranks, friedman, iman_davenport, wilcoxon, pairs, n, alpha, procedure, control)

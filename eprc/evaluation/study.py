@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sqlite3
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import partial
+from inspect import isfunction
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -44,7 +47,7 @@ _COUNTS = "true_positives", "false_positives", "false_negatives", "true_negative
 _COLUMNS = "dataset", "method", "fold", *METRICS, *_COUNTS, "size", "fit_seconds", "predict_seconds", "error"
 
 # %% auto #0
-__all__ = ['Record', 'METRICS', 'Dataset', 'count_patterns', 'run_study', 'score_table']
+__all__ = ['Record', 'METRICS', 'Said', 'Dataset', 'count_patterns', 'run_study', 'score_table', 'to_latex']
 
 # %% ../../nbs/internals/evaluation/study.ipynb #480028a5
 class Dataset(NamedTuple):
@@ -146,6 +149,30 @@ def _can_share(estimator: Any) -> bool:
     is_ours = any(base.__module__.startswith("eprc.") for base in type(estimator).__mro__)
     return is_ours and getattr(estimator, "memory", False) is None
 
+# %% ../../nbs/internals/evaluation/study.ipynb #cf4bc1a9
+Said = tuple[str, type[Warning]]
+_caught: ContextVar[list[Said]] = ContextVar("caught")
+_FIGURE = re.compile(r"(?<![\w'\"])\d[\d.,]*")
+
+
+@contextmanager
+def _catching() -> Iterator[list[Said]]:
+    """A list that gathers this thread's warnings. Other threads' are shown as ever."""
+    shown, token = warnings.showwarning, _caught.set([])
+
+    def note(message: Any, category: type[Warning], *where: Any, **options: Any) -> None:
+        if (caught := _caught.get(None)) is None:
+            return shown(message, category, *where, **options)
+        # A class with a constructor of its own could not be raised again from a text.
+        caught.append((str(message), UserWarning if isfunction(category.__init__) else category))
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = note
+            yield _caught.get()
+    finally:
+        _caught.reset(token)
+
 # %% ../../nbs/internals/evaluation/study.ipynb #44f52604
 def count_patterns(model: Any) -> float:
     """The number of patterns in a fitted model, or in a pipeline's last step; NaN if it has none."""
@@ -183,6 +210,15 @@ def _run_fold(
     return records
 
 # %% ../../nbs/internals/evaluation/study.ipynb #b9962bde
+def _run_task(name: str, *fold: Any) -> tuple[dict[str, Record], dict[Hashable, Said]]:
+    """The records of `_run_fold`, and its distinct warnings with the data set's name."""
+    with _catching() as caught:
+        records = _run_fold(*fold)
+    return records, {
+        (name, _FIGURE.sub("", text)): (f"Data set {name!r}: {text}", kind) for text, kind in caught
+    }
+
+
 def _flagged(predictions: Any, data: Dataset) -> Array:
     predictions = column_or_1d(predictions)
     if strange := set(predictions.tolist()) - set(data.y.tolist()):
@@ -267,7 +303,8 @@ def run_study(
     DataFrame
         One row for each `dataset`, `fold` and `method`, in the order given: the metrics of
         `rare_class_metrics`, the four confusion counts, `size`, `fit_seconds`, `predict_seconds`, `error`
-        and the extras. A fit that failed has its message in `error` and no figures.
+        and the extras. A fit that failed has its message in `error` and no figures. The fits' warnings come at
+        the end, each once for a data set and with its name.
     """
     extras = {name: get_scorer(extra) for name, extra in (extras or {}).items()}
     estimators = _checked(estimators, datasets, extras)
@@ -291,19 +328,28 @@ def run_study(
                         waiting[key] = estimator
                 # Dask keeps a large argument on one worker, and loses it with that worker. Bound into the
                 # function, the data stays with the scheduler, which can send the task out again.
-                tasks += [partial(_run_fold, batch, data, fold, size, extras) for batch in _batches(waiting)]
+                tasks += [
+                    partial(_run_task, name, batch, data, fold, size, extras) for batch in _batches(waiting)
+                ]
 
         # The multiprocessing backend cannot hand over results as they finish; loky's processes can.
         backend = None if get_active_backend()[0].supports_return_generator else "loky"
         parallel = Parallel(n_jobs, backend, return_as="generator_unordered", batch_size=1)
-        for finished in progress(parallel(delayed(task)() for task in tasks), "Fitting", len(tasks)):
-            records |= finished
-            with database:
-                database.executemany(
-                    "INSERT OR REPLACE INTO eprc_fits VALUES (?, ?)",
-                    [(key, json.dumps(record)) for key, record in finished.items() if "error" not in record],
-                )
+        said: dict[Hashable, Said] = {}
+        with _catching() as others:  # threads may undo each other's catching, and this is what they return to
+            for finished, caught in progress(
+                parallel(delayed(task)() for task in tasks), "Fitting", len(tasks)
+            ):
+                records |= finished
+                said |= caught
+                done = [
+                    (key, json.dumps(record)) for key, record in finished.items() if "error" not in record
+                ]
+                with database:
+                    database.executemany("INSERT OR REPLACE INTO eprc_fits VALUES (?, ?)", done)
 
+    for text, category in [*said.values(), *others]:
+        warnings.warn(text, category, stacklevel=2)
     fits = [dict(zip(_COLUMNS[:3], names, strict=True)) | records[key] for names, key in keys.items()]
     results = pd.DataFrame(fits, columns=[*_COLUMNS, *extras]).astype({"error": "string"})
     if len(failed := results.dropna(subset="error")):
@@ -333,3 +379,40 @@ def score_table(results: pd.DataFrame, metric: str = "weighted_accuracy") -> pd.
     fits = results.groupby(["dataset", "method"], sort=False)
     means = fits[metric].mean().where(fits["error"].count() == 0).unstack()
     return means.reindex(index=results["dataset"].unique(), columns=results["method"].unique())
+
+# %% ../../nbs/internals/evaluation/study.ipynb #20d679b4
+_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {char: "{" + char + "}" for char in "[*"}
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
+
+
+def to_latex(scores: pd.DataFrame, *, higher_is_better: bool = True, digits: int = 3) -> str:
+    """A LaTeX table of scores and their means, with the best of each row in bold. It needs `booktabs`.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        One row for each data set and one column for each method, as from `score_table`. A missing score is a dash.
+    higher_is_better : bool, default=True
+        False for errors, sizes and times.
+    digits : int, default=3
+        The decimal places. All the scores that print as the best are bold.
+    """
+    if {"dataset", "method", "fold"} <= set(scores.columns):
+        raise ValueError("These are a study's folds. Average them first, with score_table(results).")
+
+    def line(name: Any, row: pd.Series[float]) -> str:
+        best = f"{row.max() if higher_is_better else row.min():.{digits}f}"
+        texts = (f"{score:.{digits}f}" for score in row)
+        cells = ("--" if text == "nan" else rf"\textbf{{{text}}}" if text == best else text for text in texts)
+        return " & ".join([escaped(name), *cells]) + r" \\"
+
+    def escaped(name: Any) -> str:
+        return str(name).translate(str.maketrans(_LATEX))
+
+    scores, head = scores.astype(float), " & ".join(["", *map(escaped, scores.columns)]) + r" \\"
+    lines = [rf"\begin{{tabular}}{{l{'r' * scores.shape[1]}}}", r"\toprule", head, r"\midrule"]
+    lines += [line(name, row) for name, row in scores.iterrows()]
+    return "\n".join(
+        [*lines, r"\midrule", line("Mean", scores.mean(skipna=False)), r"\bottomrule", r"\end{tabular}"]
+    )
