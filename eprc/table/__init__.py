@@ -8,16 +8,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core import Array
-from .codes import has_spikes
-from .columns import Column, suggestion
+from .columns import Column, factorize, spelling, suggestion
 from .describing import KINDS, Target, describe_column
-from .entities import entity_codes, find_entities
+from .entities import ENTITY, entity_codes, entity_columns
+from .exclusions import COUNTER, FEW
 from eprc.table.labels import (
     MAX_CLASSES,
     are_repeats,
@@ -28,6 +29,7 @@ from eprc.table.labels import (
     rare_position,
     refuse_strays,
 )
+from .names import name_says
 from .roles import read_roles
 from .rows import Rows, Schema, split_columns
 from .units import MAX_ORDERED, MIN_UNITS, find_copies, hash_rows, join
@@ -35,8 +37,8 @@ from .units import MAX_ORDERED, MIN_UNITS, find_copies, hash_rows, join
 _all_ = ["Rows", "Schema", "MAX_CLASSES", "check_weights", "encode_labels", "rare_position"]
 
 # %% auto #0
-__all__ = ['Table', 'notice_entities', 'with_entities', 'spread_counts', 'Rows', 'Schema', 'MAX_CLASSES', 'check_weights',
-           'encode_labels', 'rare_position']
+__all__ = ['Table', 'blank_words', 'notice_entities', 'with_entities', 'spread_counts', 'Rows', 'Schema', 'MAX_CLASSES',
+           'check_weights', 'encode_labels', 'rare_position']
 
 # %% ../../nbs/internals/table/table.ipynb #9d61f4bd
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +88,8 @@ class Table(Rows):
         groups: Any = None,
         time: Any = None,
         value: Any = None,
-        kinds: Mapping[str, str] | None = None,
+        kinds: Mapping[str, Any] | None = None,
+        blanks: Any = None,
         sure: bool = False,
         strays: bool = False,
     ) -> Table:
@@ -108,7 +111,8 @@ class Table(Rows):
         table = cls.of(rows, labels, classes, 0, sample_weight, groups=groups, time=time, value=value)
         if not strays:
             refuse_strays(classes[table.counts > 0], table.counts[table.counts > 0], pos_label)
-        return spread_counts(_described(_with_rare_class(table, pos_label, sure), declared))
+        table = _described(_with_rare_class(table, pos_label, sure), declared, blank_words(blanks))
+        return spread_counts(notice_entities(table, declared))
 
     @classmethod
     def of(
@@ -215,20 +219,33 @@ class Table(Rows):
         return f"Table({len(self)} rows, {len(self.schema.used)} columns, classes {sizes})"
 
 # %% ../../nbs/internals/table/table.ipynb #a5e0ca98
-def _declared(names: Iterable[str], kinds: Mapping[str, str] | None, ban: Iterable[str]) -> dict[str, str]:
+def _declared(names: Iterable[str], kinds: Mapping[str, Any] | None, ban: Iterable[str]) -> dict[str, Any]:
     """What the user has declared each column to be, with the banned ones unused."""
     if not isinstance(kinds, Mapping | None):
         raise ValueError(f'kinds must be a dictionary such as {{"zip": "category"}}, not {kinds!r}.')
-    declared = {str(name): kind for name, kind in (kinds or {}).items()} | dict.fromkeys(
-        map(str, ban), "unused"
-    )
+    declared = {str(name): kind for name, kind in (kinds or {}).items()}
+    declared |= dict.fromkeys(map(str, ban), "unused")
     for name, kind in declared.items():
+        levels = list(kind) if isinstance(kind, list | tuple | range | np.ndarray | pd.Index) else []
         if name not in names:
-            verb = "ban" if kind == "unused" else "declare"
+            verb = "ban" if not levels and kind == "unused" else "declare"
             raise ValueError(f"There is no column {name!r} to {verb}.{suggestion(name, names)}")
-        if kind not in KINDS:
-            raise ValueError(f"The kind of column {name!r} must be one of {KINDS}, not {kind!r}.")
+        if len(set(map(spelling, levels))) == len(levels) > 1:
+            declared[name] = levels
+        elif not isinstance(kind, str) or kind not in KINDS:
+            raise ValueError(
+                f"The kind of column {name!r} must be one of {KINDS}, or a list of its distinct levels "
+                f"in order, not {kind!r}."
+            )
     return declared
+
+
+def blank_words(blanks: Any) -> tuple[str, ...]:
+    """The parameter `blanks`, once checked."""
+    words = [] if blanks is None else list(blanks) if pd.api.types.is_list_like(blanks) else [blanks]
+    if isinstance(blanks, Mapping) or not all(isinstance(word, str | Real) for word in words):
+        raise ValueError(f'blanks must be a list of words or numbers, such as ["unknown"], not {blanks!r}.')
+    return tuple(sorted(set(map(spelling, words))))
 
 
 def _with_rare_class(table: Table, pos_label: Any, sure: bool) -> Table:
@@ -244,81 +261,84 @@ def _with_rare_class(table: Table, pos_label: Any, sure: bool) -> Table:
     counts = class_sizes(table.sizes[present], counts)
     rare = rare_position(classes, counts, pos_label, table.mass[present], sure)
     doubt = pos_label is None and rare_doubt(classes, counts)
-    notes = (f"{doubt}. {classes.tolist()[rare]!r} was taken; pos_label names another.",) if doubt else ()
+    notes: tuple[str, ...] = (
+        (f"{doubt}. {classes.tolist()[rare]!r} was taken; pos_label names another.",) if doubt else ()
+    )
+    if not notes and pos_label is None and len(classes) > 2:
+        rarest = classes.tolist()[rare]
+        notes = (
+            f"Of {len(classes)} classes, {rarest!r} was taken as the rare one; pos_label names another.",
+        )
     labels = table.labels if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[table.labels]
     return replace(table, labels=labels, classes=classes, rare=rare, notes=notes)
 
 
-def _described(table: Table, declared: dict[str, str]) -> Table:
-    """The table with its schema, and with the entities that its columns name if none were given."""
-    reasons = {name: f"given as {role}" for role, name in table.roles.items() if role != "value"}
-    kinds, target = (
-        declared | dict.fromkeys(reasons, "unused"),
-        Target(table.labels, table.rare, table.weights),
-    )
-    described = [
-        describe_column(name, values, target, kinds.get(name)) for name, values in table.source.items()
-    ]
-    schema = _without(replace(table.schema, columns=tuple(column for column, _ in described)), reasons)
-    table = _with_codes(notice_entities(replace(table, schema=schema), declared), declared, target)
-    if joined := [
-        column.name for column, mixed in described if mixed and not table.schema[column.name].left_out
-    ]:
-        note = f"In {str(joined)[1:-1]}, spellings that differ only in case, spaces or form are one category."
-        return replace(table, notes=(*table.notes, note))
-    return table
+def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) -> Table:
+    """The table with its schema."""
+    roles = {name: f"given as {role}" for role, name in table.roles.items() if role != "value"}
+    target = Target(table.labels, table.rare, table.weights, table.repeats)
+    columns, joined = [], []
+    for name, values in table.source.items():
+        column, mixed = describe_column(
+            name, values, target, "unused" if name in roles else declared.get(name), blanks
+        )
+        columns.append(replace(column, left_out=roles[name]) if name in roles else column)
+        joined += [name] if mixed else []
+    table = replace(table, schema=replace(table.schema, columns=tuple(columns)))
+    for at, column in enumerate(columns):
+        if column.left_out in (COUNTER, "identifier") and _is_summarised_by(table, column.name):
+            kind = "number" if column.kind == "numeric" else "nominal"
+            columns[at] = describe_column(column.name, table.source[column.name], target, kind, blanks)[0]
+        elif column.kind == "nominal" and column.name not in declared and _repeats_only_in_copies(table, at):
+            columns[at] = Column(column.name, "nominal", left_out="identifier")
+    note = f"In {str(joined)[1:-1]}, spellings that differ only in case, spaces or form are one category."
+    notes = (*table.notes, note) if joined else table.notes
+    return replace(table, schema=replace(table.schema, columns=tuple(columns)), notes=notes)
 
 
-def _with_codes(table: Table, declared: dict[str, str], target: Target) -> Table:
-    """The table with its columns of whole numbers that behave as codes read as categories."""
-    rows, rare = np.arange(0, len(table), -(-len(table) // 16_000)), table.labels == table.rare
-    columns, names = list(table.schema.columns), []
-    for at in table.schema.used:
-        name, whole = columns[at].name, columns[at].kind == "numeric" and isinstance(columns[at].typical, int)
-        if whole and name not in declared and has_spikes(numbers := table.values(at, rows), rare[rows]):
-            first = ~pd.DataFrame({"unit": table.units[rows], "number": numbers}).duplicated().to_numpy()
-            if has_spikes(numbers[first], rare[rows[first]]):
-                columns[at] = describe_column(name, table.source[name], target, "category")[0]
-                names.append(name)
-    if not names:
-        return table
-    note = (
-        f"The numbers in {str(names)[1:-1]} are read as codes, since the risk lies in a few scattered values. "
-        'To have ranges, declare it a "number" in kinds.'
-    )
-    return replace(table, schema=replace(table.schema, columns=tuple(columns)), notes=(*table.notes, note))
+def _is_summarised_by(table: Table, name: str) -> bool:
+    """Whether a column has a row for each value only because the table holds counts by that column."""
+    if table.repeats is None or name_says(name) in ("row", "code") or table.repeats.mean() < 2:
+        return False
+    return len(np.unique(table.fingerprints())) < len(table) / 2
 
 
-def _without(schema: Schema, reasons: dict[str, str]) -> Schema:
-    """The schema with some more columns left out, and nothing kept of their values."""
-    columns = (
-        Column(c.name, c.kind, left_out=reasons[c.name]) if c.name in reasons else c for c in schema.columns
-    )
-    return replace(schema, columns=tuple(columns))
+def _repeats_only_in_copies(table: Table, position: int) -> bool:
+    """Whether most rows have a text of their own, and the others share theirs with copies, as after oversampling."""
+    column = table.schema.columns[position]
+    if column.left_out or not column.pooled or len(table.schema.used) < 3 or table.repeats is not None:
+        return False
+    listed = np.flatnonzero(table.values(position) >= 0)[:MAX_ORDERED]
+    words = hash_rows(table, table.schema.used, np.zeros(len(listed), np.uint64), listed)
+    if len(np.unique(words)) > len(column.categories):
+        return False
+    return bool(np.median(np.bincount(factorize(table.source[column.name])[0] + 1)) == 1)
 
 
-def notice_entities(table: Table, kinds: Mapping[str, str]) -> Table:
-    """The table without the columns that name entities, and with those entities unless it has groups already."""
-    names, reasons = find_entities(table, table.labels == table.rare, kinds)
-    return with_entities(replace(table, schema=_without(table.schema, reasons)) if reasons else table, names)
+def notice_entities(table: Table, kinds: Mapping[str, Any] | None) -> Table:
+    """The table with the entities that its columns show, unless it has groups already."""
+    return table if table.groups is not None else with_entities(table, entity_columns(table, kinds))
 
 
 def with_entities(table: Table, names: list[str]) -> Table:
     """The table with the entities that some columns name, unless it has groups already."""
-    if not names or table.groups is not None:
+    if table.groups is not None or not names:
         return table
+    codes = {name: _noticed_codes(table.source[name]) for name in names}
+    names = sorted(names, key=lambda name: (table.schema[name].left_out != ENTITY, codes[name].max()))
     note = (
         f"Rows that share a value of {' or '.join(map(repr, names))} are taken for one entity, so estimates "
         "are for new entities. Say otherwise with groups or kinds."
     )
-    groups = sorted((_noticed_codes(table.source[name]) for name in names), key=lambda codes: codes.max())
-    return replace(table, groups=reduce(join, groups), notes=(*table.notes, note))
+    grouped = replace(table, groups=reduce(join, (codes[name] for name in names)), notes=(*table.notes, note))
+    grouped._read.update(table._read)
+    return grouped
 
 
 def _noticed_codes(values: Any) -> Array:
-    """The entities of a column. A value on over a quarter of the rows, such as 0 for a guest, names nobody."""
+    """The entities of a column. Among many, a value on over a quarter of the rows, as 0 for a guest, names nobody."""
     codes = entity_codes(values)
-    nobody = (np.bincount(codes) > len(codes) / 4)[codes]
+    nobody = (np.bincount(codes) > len(codes) / 4)[codes] & (codes.max() >= FEW)
     codes[nobody] = codes.max() + 1 + np.arange(nobody.sum())
     return codes
 

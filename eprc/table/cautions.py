@@ -9,6 +9,7 @@ from collections import defaultdict
 
 from ..core import Array
 from . import Schema
+from .exclusions import DATE, NESTED
 from .leaks import SUSPICIOUS
 
 # %% auto #0
@@ -23,13 +24,20 @@ def _names(names: list[str], most: int = 8) -> str:
 def column_cautions(schema: Schema, alone: Array, n_rare: int) -> list[str]:
     """Sentences on the columns that were left out, and on those whose accuracy `alone` suggests a leak."""
     by_reason, sentences = defaultdict(list), []
-    for column in schema.columns:
-        if column.left_out not in ("", "banned") and not column.left_out.startswith("given as"):
-            by_reason[column.left_out.partition(":")[0]].append(column.name)
+    left_out = [
+        c
+        for c in schema.columns
+        if c.left_out not in ("", "banned") and not c.left_out.startswith("given as")
+    ]
+    certain = ("constant", "empty", NESTED)
+    for column in left_out:
+        by_reason[column.left_out.partition(":")[0]].append(column.name)
     if by_reason:
         listing = "; ".join(f"{_names(names)} ({reason})" for reason, names in by_reason.items())
-        doubtful = set(by_reason) - {"constant", "empty", "nested"}
+        dated = any(column.kind == "date" and column.left_out == DATE for column in schema.columns)
+        doubtful = any(c.left_out not in certain and (c.kind, c.left_out) != ("date", DATE) for c in left_out)
         remedy = ' To use one, declare it a "number" or a "category" in kinds.' if doubtful else ""
+        remedy += " To use a date, derive columns such as hour, weekday or age from it." if dated else ""
         sentences.append(f"Left out: {listing}.{remedy}")
     leaks = [
         column.name for column, accuracy in zip(schema.columns, alone, strict=True) if accuracy >= SUSPICIOUS

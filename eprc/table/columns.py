@@ -21,14 +21,16 @@ import pyarrow as pa
 from ..core import Array
 
 # %% auto #0
-__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'plain', 'spelling', 'match_key',
-           'other_form', 'as_shown', 'read_numbers', 'factorize', 'Column', 'suggestion']
+__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'CLOCK', 'plain', 'spelling',
+           'match_key', 'other_form', 'as_shown', 'read_numbers', 'read_time', 'without_blanks', 'factorize', 'Column',
+           'suggestion']
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
 Kind = Literal["numeric", "nominal", "ordinal", "boolean", "date"]
 Matching = Literal["exact", "cased", "caseless"]
 Unknown = Literal["typical", "worst", "error"]
+Unit = Literal["", "seconds", "hours"]
 SPACES = " \t\r\n\xa0"
 BLANKS = ("", "?")
 MAX_CATEGORIES = 254
@@ -64,6 +66,7 @@ def other_form(key: str) -> str:
     return key if not whole else whole[1] if whole[2] else key + ".0"
 
 # %% ../../nbs/internals/table/columns.ipynb #fdf3eda7
+CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _TRUTH = {"false": 0.0, "0": 0.0, "true": 1.0, "1": 1.0}
 _FLAGS = [("false", "true"), ("0", "1"), ("f", "t"), ("n", "y"), ("no", "yes"), ("off", "on")]
 
@@ -98,6 +101,37 @@ def read_numbers(name: str, values: Any) -> Array:
         if stray.strip(SPACES) not in BLANKS:
             raise ValueError(f"Column {name!r} should hold numbers, but holds {stray!r}.")
     return numbers
+
+
+def read_time(name: str, values: Any, unit: Unit) -> Array:
+    """Durations or times of day, typed or written as 2:15:00, in seconds or in hours. Numbers stay as they are."""
+    seconds_each = 3600 if unit == "hours" else 1
+    if values.dtype.kind == "m":
+        return np.asarray(
+            pd.Series(values).dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / seconds_each
+        )
+    codes, distinct = factorize(values)
+    for at, value in enumerate(distinct):
+        if clock := CLOCK.fullmatch(spelling(value).strip(SPACES)):
+            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+            distinct[at] = (86400 * days + 3600 * hours + 60 * minutes + seconds) / seconds_each
+    return read_numbers(name, np.array([*distinct, nan], object))[codes]
+
+
+def without_blanks(values: Any, blanks: tuple[str, ...]) -> Any:
+    """The values with a gap for each that is one of the words, or the same object if there is none."""
+    if not blanks or values.dtype.kind in "bmM":
+        return values
+    if values.dtype.kind in "iuf":
+        blank = pd.Series(values).isin(pd.to_numeric(pd.Series(blanks), errors="coerce").dropna()).to_numpy()
+    else:
+        codes, distinct = factorize(values)
+        words = {match_key(word, "caseless") for word in blanks}
+        blank = np.array([*(match_key(value, "caseless") in words for value in distinct), False])[codes]
+    if not blank.any():
+        return values
+    masked = pd.Series(values).mask(blank)
+    return masked.to_numpy() if isinstance(masked.dtype, np.dtype) else masked.array
 
 
 def factorize(values: Any) -> tuple[Array, list[Any]]:
@@ -164,6 +198,10 @@ class Column:
         Which value fills a blank in, or that it is refused.
     worst : number or category
         The riskiest value, under `unknown="worst"`. None is a category that is not listed.
+    blanks : tuple of str
+        The words, such as "unknown", that the user declared to be blanks.
+    unit : "", "seconds" or "hours"
+        In which unit durations or times of day are read as numbers.
     """
 
     name: str
@@ -176,17 +214,23 @@ class Column:
     matching: Matching = "exact"
     unknown: Unknown = "typical"
     worst: Category | None = None
+    blanks: tuple[str, ...] = ()
+    unit: Unit = ""
 
     @cached_property
     def unfilled(self) -> dict[str, float]:
         """The position of each key that the column knows, or NaN for the keys that mean a gap."""
         keys = {match_key(value, self.matching): float(at) for at, value in enumerate(self.categories)}
         keys = _TRUTH if self.kind == "boolean" else keys
+        words = (
+            recase(word) for word in self.blanks for recase in (str, str.lower, str.upper, str.capitalize)
+        )
+        declared = dict.fromkeys((match_key(word, self.matching) for word in words), self.blank)
         if self.matching == "exact":
-            return keys
+            return keys | declared
         keys = keys if self.pooled else _with_truth(keys)
         others = {other_form(key): at for key, at in keys.items()}
-        return dict.fromkeys(BLANKS, self.blank) | others | keys
+        return dict.fromkeys(BLANKS, self.blank) | others | keys | declared
 
     @cached_property
     def lookup(self) -> dict[str, float]:
@@ -228,7 +272,8 @@ class Column:
     def read(self, values: Any, fill: bool = True) -> Array:
         """The values as floats: numbers, or positions in `categories` (-1 if unlisted); NaN if missing."""
         if self.kind == "numeric":
-            read = read_numbers(self.name, values)
+            values = without_blanks(values, self.blanks)
+            read = read_time(self.name, values, self.unit) if self.unit else read_numbers(self.name, values)
         else:
             codes, distinct = factorize(values)
             read = np.array([*_positions(self, distinct), self.blank], np.float32)[codes]

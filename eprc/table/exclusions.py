@@ -13,85 +13,69 @@ import pandas as pd
 
 from ..core import Array
 from .columns import BLANKS, SPACES, spelling
+from .names import name_says
 
 # %% auto #0
-__all__ = ['DATE', 'NESTED', 'COUNTER', 'FEW', 'name_words', 'named_as_id', 'counts_rows', 'number_reason', 'text_reason']
+__all__ = ['DATE', 'NESTED', 'COUNTER', 'FEW', 'counts_rows', 'number_reason', 'text_reason']
 
 # %% ../../nbs/internals/table/exclusions.ipynb #5d674c70
 DATE = "date: derive columns such as hour, weekday or age from it"
 NESTED = "nested: derive plain columns from its lists"
 COUNTER = "row counter"
-FEW = 20
-_ROW_NAMES = ("row", "rownames", "rownum", "rownumber", "index", "idx", "counter", "unnamed")
+FEW = 20  # fewer values than this show no habit
 
 
-def name_words(name: str) -> list[str]:
-    """The words of a column's name, in lower case: customer and id for CustomerID."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
-def named_as_id(name: str) -> bool:
-    """Whether a column's name ends as those of identifiers do."""
-    words = name_words(name) or [""]
-    return words[-1] in ("id", "key", "no", "nr", "nbr", "ref", "uid") or "".join(words) in _ROW_NAMES
-
-
-def counts_rows(distinct: Array, n_values: int) -> bool:
-    """Whether so many whole numbers, with these distinct ones in rising order, look like a row counter."""
-    steps, repeats = np.diff(distinct), n_values - len(distinct)
-    if n_values < FEW or repeats > max(1, n_values // 50):
+def counts_rows(distinct: Array, counts: Array) -> bool:
+    """Whether distinct whole numbers, in rising order and seen so often each, look like a row counter."""
+    steps, n_values = np.diff(distinct), counts.sum()
+    if len(distinct) < FEW:
         return False
-    steps = steps / np.gcd.reduce(steps.astype(np.int64))
+    steps, repeats = steps / np.gcd.reduce(steps), n_values - len(distinct)
+    if repeats > max(1, n_values // 50):  # some rows may have been copied, as by oversampling
+        return bool(len(distinct) >= 5 * FEW and (steps == 1).mean() >= 0.98 and (counts == 1).mean() > 0.5)
     thirds = [np.sort(third)[: len(third) * 49 // 50].mean() for third in np.array_split(steps, 3)]
     by_chance = n_values / np.mean(thirds) / 2  # the repeats to expect of a measurement as dense as this
     return bool(np.mean(thirds) <= 4 and max(thirds) <= 2 * min(thirds) and by_chance >= 5 + 3 * repeats)
 
 # %% ../../nbs/internals/table/exclusions.ipynb #208e4d4e
-def _are_dates(distinct: Array) -> bool:
-    """Whether distinct whole numbers, in rising order, are dates written in digits, or Unix times."""
+def _are_dates(distinct: Array, named: bool) -> bool:
+    """Whether distinct whole numbers, in rising order, are dates in digits or Unix times. `named` says so too."""
     if len(distinct) > 2 and distinct[0] <= 0 < distinct[1]:  # a mark for an unknown date
         distinct = distinct[1:]
-    low, high = float(distinct[0]), float(distinct[-1])
-    for unit in (1, 1e3, 1e6):
-        if 9.4e8 * unit < low and high < 2.1e9 * unit and high - low > 3600 * unit and len(distinct) >= FEW:
-            return True
+    for unit in (1, 10**3, 10**6):
+        if 9.4e8 * unit < distinct[0] and distinct[-1] < 2.1e9 * unit and len(distinct) >= FEW:
+            return named or not (distinct % (60 * unit)).any()
     for digits in (0, 2, 4, 6, 8):  # those after the month
-        months, days = distinct // 10**digits, distinct // 10 ** max(digits - 2, 0) % 100
-        if 190001 <= months[0] and months[-1] <= 209912 and len(distinct) >= 3:
-            valid = (months % 100 >= 1) & (months % 100 <= 12) & (days >= 1) & (days <= 31)
-            return bool(valid.mean() >= 0.98)
+        if (
+            190001 <= distinct[0] // 10**digits
+            and distinct[-1] // 10**digits <= 209912
+            and len(distinct) >= 3
+        ):
+            years, months = np.divmod(distinct // 10**digits, 100)
+            days = distinct // 10 ** (digits - 2) % 100 if digits else 1
+            valid = (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)
+            in_a_run = np.median(np.diff(12 * years + months)) <= 3 and len(np.unique(months)) > 1
+            return bool(valid.mean() >= 0.98 and (named or in_a_run or len(distinct) >= FEW))
     return False
 
 
-def _distinct(numbers: Array) -> Array:
-    """The distinct numbers in rising order, without NaN."""
-    ordered = np.sort(numbers)
-    return ordered[np.append(True, ordered[1:] > ordered[:-1]) & (ordered == ordered)]
-
-
-def number_reason(name: str, numbers: Array, may_count: bool) -> str:
+def number_reason(name: str, numbers: Array) -> str:
     """Why a numeric column is of no use to a model, or nothing."""
-    head = numbers[:64]
-    if numbers.dtype.kind == "f" and (head != np.floor(head))[head == head].any():
+    if (numbers[:64] > np.floor(numbers[:64])).any():
         return ""
-    some = numbers[:: max(1, len(numbers) // 2000)]  # enough to clear most columns
-    seen = _distinct(some)
-    if not len(seen) or not np.isfinite(seen).all() or (seen % 1).any():
+    some = np.sort(numbers[:: max(1, len(numbers) // 2000)])  # enough to clear most columns
+    some = some[some == some]
+    if not len(some) or (some[-1] < 190001 and np.count_nonzero(some[1:] > some[:-1]) < len(some) / 4):
         return ""
-    hardly_repeats = len(seen) >= 0.7 * (some == some).sum()
-    if not hardly_repeats and seen[-1] < 190001:
+    distinct, counts = np.unique(numbers[numbers == numbers], return_counts=True)
+    if not (np.abs(distinct[[0, -1]].astype(float)) < 2**62).all() or (distinct % 1).any():
         return ""
-    distinct, n_values = _distinct(numbers), int((numbers == numbers).sum())
-    if not (np.abs(distinct[[0, -1]].astype(float)) < 2**62).all() or (
-        numbers.dtype.kind == "f" and (distinct % 1).any()
-    ):
-        return ""
-    distinct = distinct.astype(np.int64)
-    if _are_dates(distinct):
+    distinct, says = distinct.astype(np.int64), name_says(name)
+    if says in ("time", "row", "") and _are_dates(distinct, says == "time"):
         return DATE
-    if may_count and counts_rows(distinct, n_values):
+    if counts_rows(distinct, counts):
         return COUNTER
-    return "identifier" if named_as_id(name) and len(distinct) >= max(FEW, 0.98 * n_values) else ""
+    return "identifier" if says not in ("time", "") and len(distinct) >= max(FEW, 0.98 * counts.sum()) else ""
 
 # %% ../../nbs/internals/table/exclusions.ipynb #7ae36f3c
 _MONTH = (
@@ -99,9 +83,9 @@ _MONTH = (
 )
 _YEAR, _NUMBER, _DAY = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])", r"\d\d?(st|nd|rd|th)?"
 _DATES = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}",
+    r"\d{4}([-/][01]?\d[-/][0-3]?\d|\.[01]\d\.[0-3]\d)",
+    rf"[0-3]?\d([-/][0-3]?\d[-/]\d{{2,4}}|\.[0-3]?\d\.{_YEAR})",
     r"(0[1-9]|[12]\d|3[01])\.(0[1-9]|1[0-2])\.\d\d",
-    rf"{_YEAR}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?",
     rf"{_YEAR}[-/m]{_NUMBER}|{_NUMBER}[-/]{_YEAR}|(0[1-9]|1[0-2])\.{_YEAR}",
     rf"({_DAY}[-/. ]*)?{_MONTH}[-/ ']*({_DAY},? +)?({_YEAR}|\d\d)|{_YEAR}[-/ ]?{_MONTH}([-/ ]\d\d?)?",
     rf"{_YEAR}[- ]?(q[1-4]|w[0-5]?\d)|q[1-4][-/ ]?{_YEAR}",
@@ -113,7 +97,7 @@ _DATE = re.compile(
 
 def _refuse_numbers_as_text(name: str, texts: pd.Series[Any]) -> None:
     """Stop a numeric column that was read as text from becoming many categories."""
-    if len(texts) < FEW or texts.str.match(r"0\d").any():
+    if texts.str.match(r"0\d").any():
         return
     numeric = texts.str.fullmatch(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
     coded = texts[~numeric].str.fullmatch(r"\w*\d[\w.]*")  # such as V57 among diagnoses, or 17013D
@@ -128,14 +112,16 @@ def _refuse_numbers_as_text(name: str, texts: pd.Series[Any]) -> None:
 def text_reason(name: str, distinct: list[Any], counts: Array, typed: bool) -> str:
     """Why a column of text is of no use to a model, or nothing. `typed` says that its dtype is `category`."""
     some = distinct if len(distinct) <= 2000 else sorted(distinct[:: len(distinct) // 2000], key=spelling)
-    texts = pd.Series([spelling(value).strip(SPACES) for value in some], dtype=object)
-    dated = [bool(_DATE.fullmatch(text)) for text in texts if text not in BLANKS]
-    if sum(dated) >= max(1, len(dated) - (len(dated) + 10) // 20):
-        return DATE
+    texts, says = [spelling(value).strip(SPACES) for value in some], name_says(name)
+    if says in ("time", "row", ""):
+        filled = [text for text in texts if text not in BLANKS]
+        digits = np.unique([int(text) for text in filled if re.fullmatch(r"(19|20)\d{4}(\d\d)?", text)])
+        dated = sum(bool(_DATE.fullmatch(text)) for text in filled)
+        dated += len(digits) if len(digits) and _are_dates(digits, says == "time") else 0
+        if dated >= max(1, len(filled) - (len(filled) + 10) // 20):
+            return DATE
+        if len(texts) >= FEW and not typed and any(isinstance(value, str) for value in some):
+            _refuse_numbers_as_text(name, pd.Series(texts, dtype=object))
     if counts.sum() >= FEW and len(distinct) > counts.sum() / 2 and counts.max() <= 5:
-        reason = "free text" if texts.str.count(" ").mean() >= 3 else "identifier"
-    else:
-        reason = ""
-    if not typed and any(isinstance(value, str) for value in some):
-        _refuse_numbers_as_text(name, texts)
-    return reason
+        return "free text" if np.mean([text.count(" ") for text in texts]) >= 3 else "identifier"
+    return ""

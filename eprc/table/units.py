@@ -52,13 +52,13 @@ def _equal_rows(rows: Rows, positions: list[int], repeats: Array | None) -> tupl
         hash_rows(rows, positions[start : start + 4], words, among if start else slice(None))
         ordered = np.sort(words)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeated):
+            return among[:0], words[:0]
         if len(repeated) < len(words) / 2:
             shared = np.zeros(2**22, bool)  # by the last bits of the hash, so a few other rows pass too
             shared[repeated.view(np.intp) & (2**22 - 1)] = True
             still = np.flatnonzero(shared[words.view(np.intp) & (2**22 - 1)])
             among, words = among[still], words[still]
-        if not len(among):
-            break
     return among, words
 
 # %% ../../nbs/internals/table/units.ipynb #a5bf5513
