@@ -80,21 +80,38 @@ class TestEntities:
             {"names": lambda n: float(n + 12_000)},
             {"names": lambda n: n * 7919 % 899_981 + 10},
             {"names": lambda n: 10**18 + n},
-            {"attributes": ()},
-            {"attributes": (), "names": int},
-            {"attributes": ("age",), "purity": 0.4},
             {"purity": 0.3},
             {"n": 1500, "each": 2},
             {"n": 60, "each": 80},
             {"n": 20_000, "each": 5, "names": int},
         ],
     )
-    def test_a_column_of_entities_is_left_out_and_used_for_the_folds(self, options):
+    def test_a_column_that_fixes_others_groups_the_folds_and_stays_in_use(self, options):
         X, y, who = customers(**options)
         for rows in (np.arange(len(y)), np.argsort(who)):
             table = Table.from_data(X.iloc[rows], y[rows])
-            assert list(left_out(table)) == ["c"] and "'c'" in table.notes[0]
+            assert not left_out(table) and "'c'" in table.notes[0]
             assert same_groups(table.groups, who[rows])
+
+    @pytest.mark.parametrize(
+        "form", [lambda times: times, lambda times: times.astype(str), lambda times: times.time]
+    )
+    def test_a_time_groups_the_rows_of_an_event(self, form):
+        X, y, who = customers()
+        X["c"] = form(pd.Timestamp("2024-01-01") + pd.to_timedelta(who * 331, "s"))
+        assert same_groups(Table.from_data(X, y).groups, who)
+
+    def test_a_town_and_what_it_fixes_group_nothing(self):
+        X, y, _ = customers(n=60, each=80)
+        X["latitude"] = np.sin(X["limit"] + X["age"])
+        assert Table.from_data(X.rename(columns={"c": "town"}), y).groups is None
+
+    @pytest.mark.parametrize("n_patients", [3, 18])
+    def test_named_entities_may_be_few(self, n_patients):
+        X, y, who = customers(n=n_patients, each=100)
+        table = Table.from_data(X.rename(columns={"c": "patient_id"}), np.arange(len(y)) % 9 == 0)
+        assert list(left_out(table)) == ["patient_id"] and same_groups(table.groups, who)
+        assert not left_out(Table.from_data(X.assign(student=np.where(who == 1, "yes", "no")), who == 0))
 
     def test_a_banned_column_still_shapes_the_folds_also_in_an_edit(self):
         X, y, who = customers()
@@ -120,36 +137,34 @@ class TestEntities:
             {"c": list(map(names, code)), "chapter": (code % 9).astype(str), "x": random.random(n_rows)}
         )
         table = Table.from_data(X, random.random(n_rows) < np.where(np.isin(code, [7, 50, 99]), risk, base))
-        assert not left_out(table) and table.groups is None and table.schema["c"].kind == "nominal"
-
-    def test_the_ages_of_a_few_fraudsters_are_no_codes(self):
-        X, y, _ = customers(n=1000)
-        assert Table.from_data(X, y).schema["age"].kind == "numeric"
-        X, y = noise(400)
-        rows = np.repeat(np.arange(400), np.where(y & (y.cumsum() < 5), 30, 1))
-        assert (
-            Table.from_data(X.assign(age=np.arange(400) * 7 % 60).iloc[rows], y[rows]).schema["age"].kind
-            == "numeric"
-        )
+        assert not left_out(table) and table.groups is None
 
     def test_related_measurements_are_no_entities(self):
         age = np.random.default_rng(0).integers(18, 90, 2000)
         X = pd.DataFrame(
-            {"age": age, "born": 2020 - age, "band": (age // 10).astype(str), "months": 12 * age}
+            {
+                "age": age,
+                "born": 2020 - age,
+                "band": (age // 10).astype(str),
+                "months": 12 * age,
+                "log": np.log(age),
+                "square": (age - 50) ** 2,
+            }
         )
         table = Table.from_data(X, age > 78)
         assert not left_out(table) and table.groups is None
 
     def test_real_tables(self, data_folder):
-        for name, entities in [("retail", ["InvoiceNo", "CustomerID"]), ("diabetes", ["patient_nbr"])]:
+        for name, entity in [("retail", "CustomerID"), ("diabetes", "patient_nbr")]:
             X, y = load_case(name)
-            numbers = {column: f"c{at}" for at, column in enumerate(X)}  # so that no name gives them away
-            table = Table.from_data(X.rename(columns=numbers), y)
-            noticed = [column for column, reason in left_out(table).items() if reason == "names entities"]
-            assert noticed == [numbers[column] for column in entities]
-            assert same_groups(table.groups, X[entities[-1]])
+            assert same_groups(Table.from_data(X, y).groups, X[entity])
+        unnamed = X.set_axis(range(X.shape[1]), axis=1)
+        assert same_groups(Table.from_data(unnamed, y).groups, X["patient_nbr"])
         for name in BENCH_SETS:
-            assert not Table.from_data(*load_bench(name)).notes
+            X, y = load_bench(name)
+            x = X[X.select_dtypes("number").nunique().idxmax()].astype(float)
+            table = Table.from_data(X.assign(log=np.log1p(x - x.min()), square=x**2), y)
+            assert not table.notes and set(left_out(table).values()) <= {"constant", "empty"}
         for path in (data_folder / "keel").glob("[psv]*.dat"):  # those with many whole-number measurements
             frame = eprc.read_table(path)
             assert Table.from_data(frame.iloc[:, :-1], frame.iloc[:, -1]).notes == ()

@@ -36,7 +36,14 @@ def column(values, y=Y, name="c", **options):
     ("values", "kind", "reason"),
     [
         (RANDOM.random(400), "numeric", ""),
-        (np.arange(400.0), "numeric", ""),
+        (np.arange(400.0), "numeric", "row counter"),
+        (np.r_[0:400:10].repeat(10), "numeric", ""),
+        (RANDOM.integers(10**9, 2 * 10**9, 400), "numeric", ""),
+        (RANDOM.choice([190110, 190211, 200110, 200811, 200911], 400), "numeric", ""),
+        (RANDOM.choice(["190110", "190211", "200811", "200911"], 400), "nominal", ""),
+        (RANDOM.choice(["2021.1.3", "2021.2.1", "2022.3.2"], 400), "nominal", ""),
+        (DAYS - DAYS[0], "numeric", ""),
+        (DAYS.time, "date", "time of day"),
         (RANDOM.choice(10**6, 400, replace=False), "numeric", ""),
         (np.sort(RANDOM.integers(0, 90, 400)), "numeric", ""),
         (pd.array([1, None] * 200, dtype="Int64"), "numeric", ""),
@@ -126,17 +133,76 @@ def test_spellings_of_one_category_match():
     assert column(["a", "a", "a", "?"] * 100).read(pd.Series([None, "a"])).tolist() == [0, 1]
 
 
-def test_spellings_are_joined_in_training_unless_they_differ_in_risk():
-    mixed = Table.from_data(
-        pd.DataFrame({"c": RANDOM.choice(["Bern", "Bern", "BERN ", "4", "4", "4.0"], 400)}), Y
-    )
+def test_spellings_are_joined_in_training_unless_the_column_is_declared():
+    X = pd.DataFrame({"c": RANDOM.choice(["Bern", "Bern", "BERN ", "4", "4", "4.0"], 400)})
+    mixed = Table.from_data(X, X["c"] == "BERN ")
     assert mixed.schema["c"].categories == ("4", "Bern") and "'c'" in mixed.notes[0]
-    for risky, safe in [("a", "A"), ("250", "250.0")]:
-        grades = column(np.where(Y, risky, RANDOM.choice([safe, "x"], 400)))
-        assert [grades.categories[int(at)] for at in grades.read(pd.Series([risky + " ", safe]))] == [
-            risky,
-            safe,
-        ]
+    for one, other in [("a", "A"), ("250", "250.0")]:
+        grades = column([one, other] * 200, kinds={"c": "category"})
+        read = grades.read(pd.Series([one + " ", other]))
+        assert [grades.categories[int(at)] for at in read] == [one, other]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "reason"),
+    [
+        *[
+            (name, "nominal", "")
+            for name in ("merchant_id", "claim_code", "zip", "StoreNo", "id_product", "version")
+        ],
+        *[
+            (name, "numeric", "")
+            for name in ("paid", "lines_of_code", "week_no", "visit_number", "n_user_id")
+        ],
+        *[
+            (name, "numeric", "names entities")
+            for name in ("patient_id", "CustomerNo", "order_ref", "subject")
+        ],
+    ],
+)
+def test_a_name_tells_codes_and_entities_from_measurements(name, kind, reason):
+    for values in (np.arange(400) % 40 * 7, np.r_[np.nan, 1:400] % 4):
+        described = column(values, name=name)
+        assert (described.kind, described.left_out) == (kind, reason)
+
+
+def test_unix_times_need_the_name_of_a_time():
+    seconds = RANDOM.integers(16 * 10**8, 17 * 10**8, 400)
+    left_out = [
+        bool(column(seconds, name=name).left_out) for name in ("paid_at", "TimestampUTC", "bytes_per_day")
+    ]
+    assert left_out == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["[0-10)", "[10-20)", "[90-100)", ">200"],
+        ["under 18", "18 to 64", "65 and over"],
+        ["(-inf, -5.5]", "(-5.5, 0]", "(0,100]", "(100, inf]"],
+        ["<$1,000", "$1,000 - $9,999", "$10,000+"],
+        ["< 1 year", "1 year", "2 years", "10+ years"],
+        ["A2", "A10", "B1", "G5"],
+        ["1st", "2nd", "10th"],
+        [-1, 2, 10],
+    ],
+)
+def test_bands_and_grades_have_a_natural_order(levels):
+    described = column(RANDOM.choice(np.array(levels, object), 400), kinds={"c": "ordered"})
+    assert (described.kind, described.categories) == ("ordinal", tuple(levels))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["low", "high"], ["S", "M", "L"], ["6 months", "2 years"], ["0-10", "5-20"], ["1-5", "unknown"]],
+)
+def test_an_unclear_order_must_be_listed(levels):
+    values = RANDOM.choice(levels, 400)
+    with pytest.raises(ValueError, match="order of column 'c' is not clear"):
+        column(values, kinds={"c": "ordered"})
+    assert column(values, kinds={"c": [*levels, "top"]}).categories == (*levels, "top")
+    with pytest.raises(ValueError, match=f"holds {levels[0]!r}, which is not among its levels"):
+        column(values, kinds={"c": [*levels[1:], "top"]})
 
 
 def test_the_typical_value_is_that_of_the_ordinary_rows_whatever_the_class_weights():
@@ -170,10 +236,11 @@ def test_numbers_that_were_read_as_text_are_refused_but_codes_are_not():
     assert len(column([str(90210 + n % 50) for n in range(400)]).categories) == 50
 
 
-def test_a_long_list_of_categories_keeps_those_of_the_rare_class():
-    shops = np.array([f"s{n % 400}" for n in range(4000)] + ["bad"] * 3)
-    categories = column(shops, np.arange(4003) >= 4000).categories
-    assert len(categories) == 254 and "bad" in categories
+def test_a_long_list_of_categories_keeps_the_most_frequent_whatever_the_labels():
+    shops = np.array([f"s{n % 400}" for n in range(4000)] + ["bad"] * 3 + ["zoo"] * 11)
+    categories = column(shops, shops == "bad").categories
+    assert len(categories) == 254 and "zoo" in categories and "bad" not in categories
+    assert column(shops, shops == "s7").categories == categories
 
 
 def test_new_data_is_read_as_the_training_data_was():

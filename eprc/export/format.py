@@ -15,7 +15,7 @@ from ..monitoring.profile import Profile
 from ..patterns.records import Count, Mass, Record, SavedPattern, Scalar, Weight
 from ..refine.heldout import Estimates
 from ..scorecard.fitted import SavedCard
-from ..table.columns import Kind, Matching, Unknown
+from ..table.columns import Kind, Matching, Unit, Unknown
 from ..table.training import Training
 
 # %% auto #0
@@ -39,6 +39,8 @@ class SavedColumn(Record):
     matching: Matching = "exact"
     unknown: Unknown = "typical"
     worst: Scalar | None = None
+    blanks: tuple[str, ...] = ()
+    unit: Unit = ""
     n_categories: Count = 0
     accuracy_alone: Annotated[float, Meta(ge=0, le=1.000001)] | None = None
 

@@ -25,6 +25,16 @@ __all__ = ['NO_NUMBER', 'ColumnSQL']
 
 # %% ../../nbs/internals/export/values.ipynb #3f968858
 NO_NUMBER = (*map(str.lower, ALWAYS_MISSING), "-", ".", "na", "n/a", "nan", "none", "missing", "<na>")
+_INTERVAL = "{text} LIKE '%:%' OR {text} LIKE '% day%'", "EXTRACT(EPOCH FROM CAST({text} AS INTERVAL))"
+_SECONDS = {  # whether a value is a time, and its seconds
+    "sqlite": (
+        "{0} LIKE '__:%' AND TIME({0}) IS NOT NULL",
+        "ROUND((JULIANDAY({0}) - JULIANDAY('00:00')) * 86400, 3)",
+    ),
+    "duckdb": _INTERVAL,
+    "postgres": _INTERVAL,
+    "mysql": ("{text} REGEXP '^[0-9]+:[0-9:.]+$'", "TIME_TO_SEC({0})"),
+}
 _CODE = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
 
 
@@ -153,7 +163,8 @@ class ColumnSQL:
         dialect, value, reading = self.dialect, self.source, self.reading
         gap = self._gap(dialect.double)
         is_number, number = self._filled(dialect.is_number), self._filled(dialect.shown)
-        words = self._list([*NO_NUMBER, *map(str.lower, reading.missing)])
+        missing = [*reading.missing, *self.column.blanks]
+        words = self._list([*NO_NUMBER, *map(str.lower, missing)])
         notation = reading.columns.get(self.column.name, Notation())
         if (notation.decimal or reading.decimal) == ",":  # then the text 2.500 is no plain number
             is_number += f" AND NOT ({dialect.is_text.format(value)} AND {self.text} LIKE '%.%')"
@@ -161,16 +172,29 @@ class ColumnSQL:
         if dialect.name == "sqlite" and reading != Reading():
             numbers.append(_as_written(value, notation, reading.decimal, dialect))
         marks = ", ".join(
-            dialect.number(float(word)) for word in reading.missing if re.fullmatch(r"-?\d+\.?\d*", word)
+            dialect.number(float(word)) for word in missing if re.fullmatch(r"-?\d+\.?\d*", word)
         )
         if marks:
             numbers = [(test, f"CASE WHEN {n} IN ({marks}) THEN {gap} ELSE {n} END") for test, n in numbers]
-        if self.column.typical in (0, 1, None):  # it may be a flag
+        if self.column.unit:  # a bare number may be in any unit, so only a time is taken
+            numbers = [self._time()]
+        elif self.column.typical in (0, 1, None):  # it may be a flag
             numbers += [
                 (f"LOWER({self.text}) = '{word}'", str(at)) for at, word in enumerate(["false", "true"])
             ]
         branches = [*numbers, (f"{value} IS NULL OR LOWER(TRIM({self.text})) IN {words}", gap)]
-        return case(branches, dialect.double.format(self._fail("numbers")))
+        return case(branches, dialect.double.format(self._fail("times" if self.column.unit else "numbers")))
+
+    def _time(self) -> tuple[str, str]:
+        """Whether the value is a duration or a time of day, and that in the column's unit."""
+        column, dialect = self.column, self.dialect
+        if dialect.name not in _SECONDS:
+            raise ValueError(
+                f"Column {column.name!r} holds times, which {dialect.name} SQL cannot read here. "
+                f"Turn it into a number of {column.unit}, in the table and for the fit."
+            )
+        is_time, seconds = map(self._filled, _SECONDS[dialect.name])
+        return is_time, f"{dialect.double.format(seconds)} / {3600 if column.unit == 'hours' else 1}"
 
     def _label(self, category: str) -> str:
         """What a category is read as. Those that no condition names are all alike."""
@@ -212,6 +236,7 @@ class ColumnSQL:
         branches += [(self._spelt(key, texts), label) for label, texts in keys.items() if label != other]
         if self.holds_codes:
             codes = [(spelling(value), self._reads_as(at)) for at, value in enumerate(column.categories)]
+            codes += [(word, gap) for word in column.blanks if _CODE.fullmatch(word)]
             whens = " ".join(
                 f"WHEN {dialect.number(float(code))} THEN {label}" for code, label in codes if label != other
             )

@@ -24,13 +24,14 @@ from ..monitoring import drift
 from ..monitoring.findings import Monitoring
 from ..monitoring.profile import Profile, defer_profile, take_profile
 from ..patterns import PatternSet, pattern_texts, scores
-from ..patterns.conditions import OneOf, Pattern
+from ..patterns.conditions import OneOf, Pattern, Range
 from ..patterns.unseen import needed_schema, with_fills
 from ..refine.editing import edit_patterns, listed, moved, table_like
 from ..table import Rows, Schema, Table
 from ..table.cautions import column_cautions
 from ..table.columns import Unknown
-from ..table.leaks import SUSPICIOUS, accuracy_alone
+from ..table.exclusions import FEW
+from ..table.leaks import SUSPICIOUS, accuracy_alone, balanced_sample, best_cut
 from ..table.training import Training
 
 # %% auto #0
@@ -95,6 +96,43 @@ def _weaknesses(patterns: PatternSet, remedy: str) -> list[str]:
         sentences.append(f"No pattern was found for class {rare!r}, so {outcome}. {remedy}")
     return sentences
 
+# %% ../../nbs/internals/models/base.ipynb #4e174c6f
+def _nearly_perfect(patterns: PatternSet, table: Table, alone: Array) -> tuple[str, ...]:
+    """A sentence on a model that separates the classes, although no column does so alone."""
+    if table.counts[table.rare] < FEW or (alone >= SUSPICIOUS).any() or not len(patterns):
+        return ()
+    if len(patterns) > 50:
+        hits, others, missed, _ = patterns.contingency
+        merit = hits / (hits + others + missed)
+        by_class = (np.flatnonzero(patterns.labels == label) for label in range(len(patterns.classes)))
+        patterns = patterns[np.concatenate([own[np.argsort(-merit[own])[:10]] for own in by_class])]
+    rows = balanced_sample(table)
+    source = {name: table.source[name][rows] for name in {c.column for c in patterns.conditions}}
+    score = scores.rare_score(patterns, Rows(patterns.schema, source, len(rows)))
+    if best_cut(score[None], table, rows)[0] < 0.99:
+        return ()
+    return (
+        "Possible leak: the model is nearly perfect on its training rows. Check that the label was not worked "
+        "out from its columns, and that none is filled in only after the outcome is known.",
+    )
+
+
+def _single_values(patterns: PatternSet, n_categories: Array) -> list[str]:
+    """A sentence on the many-valued columns of which patterns name single values."""
+    columns = zip(patterns.schema.columns, n_categories, strict=True)
+    many = {column.name for column, size in columns if column.kind == "nominal" and size >= FEW}
+    names = {
+        condition.column
+        for condition in patterns.conditions
+        if (isinstance(condition, OneOf) and condition.column in many)
+        or (isinstance(condition, Range) and condition.low == condition.high)
+    }
+    sentence = (
+        f"Patterns name single values of {str(sorted(names))[1:-1]}. Their estimates hold for rows with those same "
+        "values. If new rows will bring new values, give the column as groups."
+    )
+    return [sentence] if names else []
+
 # %% ../../nbs/internals/models/base.ipynb #babe5beb
 class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     """What all of eprc's models have in common.
@@ -105,8 +143,14 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         The rare class. None takes the label with the fewest rows, whatever their weights. If that is in
         doubt and a goal depends on it, `fit` asks.
     kinds : dict, default=None
-        What some columns are: "number", "category" or "unused", as in ``{"zip": "category"}``. A declared
-        column is never taken for a counter, an identifier, a date in text or digits, or a name of entities.
+        What some columns are: "number", "category", "ordered", "unused", or a list of levels from the lowest to
+        the highest, as in ``{"zip": "category", "grade": ["low", "mid", "high"]}``. "ordered" puts bands such as
+        "[70-80)" and grades such as "B2" in their natural order. A time of day that is declared a number is
+        its hours. A declared column is never taken for a counter, an identifier, a date in text or digits,
+        or a name of entities.
+    blanks : list of str or numbers, default=None
+        Values that mean "not assessed", such as ``["unknown", -999]``. They are blanks in every column and in
+        any letter case, in training, in prediction and in SQL.
     ban : list of str, default=None
         Columns that the model must not use; short for declaring them "unused".
     require : list of str or Pattern, default=None
@@ -133,6 +177,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     ban: Any
     require: Any
     kinds: Any = None
+    blanks: Any = None
     unknown: str = "typical"
     patterns_: PatternSet
     notes_: tuple[str, ...]
@@ -156,7 +201,15 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """The training table. If `read_table` made X, its options are kept, to read later files alike."""
         sure = self._rare_matters() or roles.get("value") is not None
         table = Table.from_data(
-            X, y, sample_weight, self.pos_label, listed(self.ban), kinds=self.kinds, sure=sure, **roles
+            X,
+            y,
+            sample_weight,
+            self.pos_label,
+            listed(self.ban),
+            kinds=self.kinds,
+            blanks=self.blanks,
+            sure=sure,
+            **roles,
         )
         self.reading_ = Reading.of(X)
         return table
@@ -189,7 +242,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Record the fitted patterns, and what scikit-learn expects to know about the training data."""
         self.patterns_, self.classes_ = patterns, table.classes
         self.pos_label_ = table.classes.tolist()[table.rare]
-        self.accuracy_alone_, self.notes_, self.roles_ = accuracy_alone(table), table.notes, table.roles
+        self.accuracy_alone_, self.roles_ = accuracy_alone(table), table.roles
+        self.notes_ = table.notes + _nearly_perfect(patterns, table, self.accuracy_alone_)
         self.training_, self.profile_ = Training.of(table), None
         self._settle_columns()
         self.profile_ = defer_profile(self.patterns_, table, self._lines().conditions)
@@ -258,7 +312,12 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         on_columns = column_cautions(
             patterns.schema, self.accuracy_alone_, patterns.class_counts[patterns.rare]
         )
-        return [*_weaknesses(patterns, self._remedy), *on_columns, *self.notes_]
+        return [
+            *_weaknesses(patterns, self._remedy),
+            *on_columns,
+            *_single_values(patterns, self.n_categories_),
+            *self.notes_,
+        ]
 
     @by_partition
     def predict(self, X: Any) -> Array:

@@ -28,7 +28,7 @@ class CEPClassifier(VotingModel):
         The most conditions in a pattern.
     max_patterns, max_candidates : int, default=1_000_000 and 100_000_000
         The bounds of the search; see `EmergingMiner`.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`.
     """
 
@@ -44,10 +44,12 @@ class CEPClassifier(VotingModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.min_support, self.max_background, self.max_length = min_support, max_background, max_length
         self.max_patterns, self.max_candidates = max_patterns, max_candidates
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     def _parts(self) -> tuple[Miner, Sequence[Step], Step]:
         return emerging_miner(self), (), SupportVote()
@@ -82,7 +84,7 @@ class CAEPClassifier(VotingModel):
         Which quantile of a class's training scores is its base.
     max_patterns, max_candidates : int, default=1_000_000 and 100_000_000
         The bounds of the search; see `EmergingMiner`.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`.
     """
 
@@ -101,10 +103,12 @@ class CAEPClassifier(VotingModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.min_support, self.min_growth, self.max_length = min_support, min_growth, max_length
         self.quantile, self.max_patterns, self.max_candidates = quantile, max_patterns, max_candidates
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     def _parts(self) -> tuple[Miner, Sequence[Step], Step]:
         return emerging_miner(self), (), CAEPVote(self.quantile)

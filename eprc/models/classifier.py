@@ -86,7 +86,7 @@ class PatternClassifier(VotingModel):
         `SupportVote`, `CAEPVote`, `PBC4cipVote`, `RowVote`, or a function like a step. None is `SupportVote()`.
     memory : str or joblib.Memory, default=None
         Where to cache the mined patterns, so that models which differ only in their steps mine once.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`.
 
     Examples
@@ -109,9 +109,11 @@ class PatternClassifier(VotingModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.miner, self.steps, self.vote, self.memory = miner, steps, vote, memory
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     def _parts(self) -> tuple[Miner, Sequence[Step], Step]:
         miner, vote = self.miner or EmergingMiner(), self.vote or SupportVote()

@@ -75,7 +75,7 @@ class EPRCClassifier(VotingModel):
         The bounds of the search; see `EmergingMiner`.
     random_state : int, default=None
         The seed of the splits.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`.
 
     Attributes
@@ -120,6 +120,7 @@ class EPRCClassifier(VotingModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.min_support, self.max_background, self.max_length = min_support, max_background, max_length
         self.min_columns, self.smoothing, self.generation, self.steps = (
@@ -132,6 +133,7 @@ class EPRCClassifier(VotingModel):
         self.objective, self.tuning, self.n_splits = objective, tuning, n_splits
         self.max_patterns, self.max_candidates, self.random_state = max_patterns, max_candidates, random_state
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     @classmethod
     def from_paper(cls, **changes: Any) -> Self:

@@ -36,7 +36,7 @@ class PBC4cipClassifier(VotingModel):
         As for `ForestMiner`.
     memory : str or joblib.Memory, default=None
         Where to cache the mined patterns, so that models which differ only in their selection mine once.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`.
 
     Examples
@@ -66,11 +66,13 @@ class PBC4cipClassifier(VotingModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.n_trees, self.selection, self.weights_from = n_trees, selection, weights_from
         self.max_features, self.max_depth, self.criterion = max_features, max_depth, criterion
         self.random_state, self.n_jobs, self.memory = random_state, n_jobs, memory
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     @classmethod
     def from_paper(cls, **changes: Any) -> Self:

@@ -72,7 +72,7 @@ class PatternRules(PatternModel):
         The folds whose held-out rows give the estimates.
     random_state : int, Generator or None, default=0
         Seeds the folds and the sampling.
-    pos_label, ban, require, kinds
+    pos_label, ban, require, kinds, blanks
         As for every `PatternModel`. With more than two classes, `pos_label` must name the one to flag, and
         other rows get the commonest label.
 
@@ -118,6 +118,7 @@ class PatternRules(PatternModel):
         ban: Any = None,
         require: Any = None,
         kinds: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.max_patterns, self.max_length = max_patterns, max_length
         self.alert_budget, self.min_recall = alert_budget, min_recall
@@ -126,6 +127,7 @@ class PatternRules(PatternModel):
         self.unknown = unknown
         self.cv, self.random_state = cv, random_state
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
+        self.blanks = blanks
 
     def fit(
         self,

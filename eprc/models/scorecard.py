@@ -34,8 +34,7 @@ from ..scorecard.refresh import Refresher, refresh
 from ..scorecard.risk import risk_table
 from ..scorecard.settings import MAX_PATTERNS, Settings
 from ..scorecard.sizes import Cards
-from ..table import Schema, Table, with_entities
-from ..table.entities import ENTITY
+from ..table import Schema, Table, notice_entities
 from ..table.folds import make_folds, splitter_folds
 from ..table.training import Training
 
@@ -110,7 +109,7 @@ class PatternScorecard(PatternModel):
         boundaries, while the rows alone suit sharp ones.
     random_state : int, Generator or None, default=0
         Seeds the folds, the sampling and the teacher.
-    pos_label, kinds, ban, require
+    pos_label, kinds, blanks, ban, require
         As for every `PatternModel`.
 
     Attributes
@@ -167,6 +166,7 @@ class PatternScorecard(PatternModel):
         kinds: Any = None,
         ban: Any = None,
         require: Any = None,
+        blanks: Any = None,
     ) -> None:
         self.max_patterns, self.max_length = max_patterns, max_length
         self.alert_budget, self.min_recall, self.min_precision, self.costs = (
@@ -180,6 +180,7 @@ class PatternScorecard(PatternModel):
         self.unknown = unknown
         self.cv, self.teacher, self.random_state = cv, teacher, random_state
         self.pos_label, self.kinds, self.ban, self.require = pos_label, kinds, ban, require
+        self.blanks = blanks
 
     def fit(
         self,
@@ -219,7 +220,7 @@ class PatternScorecard(PatternModel):
         if sample is None or sample.whole:
             table, sample = self._table(X, y, sample_weight, **roles), None
         else:
-            table, self.reading_ = sample.table(listed(self.ban), self.kinds), Reading()
+            table, self.reading_ = sample.table(listed(self.ban), self.kinds, self.blanks), Reading()
         folds = (
             None if isinstance(self.cv, Integral) else splitter_folds(self.cv, X, y, roles["groups"], table)
         )
@@ -268,8 +269,7 @@ class PatternScorecard(PatternModel):
         table = self._labelled(self._rows(X), y, sample_weight, groups=groups)
         if not len(table):
             raise ValueError("There are no rows to make a risk table of.")
-        entities = [c.name for c in table.schema.columns if c.left_out == ENTITY and c.name in table.source]
-        return risk_table(self.fitted_, with_entities(table, entities), max_bands, self.card().offset)
+        return risk_table(self.fitted_, notice_entities(table, self.kinds), max_bands, self.card().offset)
 
     def at(
         self,

@@ -51,7 +51,7 @@ def table_like(
     sample_weight: Any = None,
     ban: Iterable[str] = (),
     renew: bool = False,
-    kinds: Mapping[str, str] | None = None,
+    kinds: Mapping[str, Any] | None = None,
     **roles: Any,
 ) -> Table:
     """Training rows under the patterns' schema and classes, with some more columns banned.
@@ -67,7 +67,10 @@ def table_like(
             f"The rows must hold the model's classes {patterns.classes.tolist()}, not {present}."
         )
     banned, named = {patterns.schema[name].name for name in ban}, {c.column for c in patterns.conditions}
-    columns, target = list(patterns.schema.columns), Target(table.labels, table.rare, table.weights)
+    columns, target = (
+        list(patterns.schema.columns),
+        Target(table.labels, table.rare, table.weights, table.repeats),
+    )
     table.require(columns[at].name for at in patterns.schema.used if columns[at].name not in banned)
     for at, column in enumerate(columns):
         if column.name in banned:
@@ -75,15 +78,18 @@ def table_like(
         elif column.left_out:
             continue
         elif column.name not in named and column.kind != "numeric" and not column.categories:
-            kind = (kinds or {}).get(column.name, "category")
-            columns[at] = describe_column(column.name, table.source[column.name], target, kind)[0]
+            kind = (kinds or {}).get(column.name, "nominal")
+            kind = kind if isinstance(kind, str) else list(kind)
+            columns[at] = describe_column(
+                column.name, table.source[column.name], target, kind, column.blanks
+            )[0]
         elif renew or column.name not in named:
             columns[at] = renew_column(column, table.source[column.name], target)
         elif column.kind == "nominal" and column.pooled:  # the model lists only the categories that it names
             categories = renew_column(column, table.source[column.name], target).categories
             columns[at] = replace(column, categories=categories)
     table = replace(table, schema=replace(patterns.schema, columns=tuple(columns)))
-    return spread_counts(notice_entities(table, {**(kinds or {}), **dict.fromkeys(named - banned, "in use")}))
+    return spread_counts(notice_entities(table, kinds))
 
 
 def _positions(patterns: PatternSet, which: list[Any]) -> Array:

@@ -24,7 +24,7 @@ from ..patterns import PatternSet, scores
 from ..patterns.evidence import row_groups
 from .worth import Rival, Scored, best_single_column
 from ..table import Rows, Table, with_entities
-from ..table.entities import ENTITY
+from ..table.entities import entity_columns
 from ..table.labels import raw_weights
 from ..table.roles import read_roles
 from ..table.rows import unseen_message
@@ -273,7 +273,7 @@ def _table(
         given["time"] = known.get("time")
     labels = np.zeros(len(rows), np.int32) if y is None else patterns.labelled(rows, y).labels
     table = Table.of(rows, labels, patterns.classes, patterns.rare, weights, **given)
-    noticed = [c.name for c in patterns.schema.columns if c.left_out == ENTITY and c.name in rows.source]
+    noticed = entity_columns(table, model.kinds) if table.groups is None else []
     names = {"groups": " or ".join(noticed)} if noticed and table.groups is None else {}
     return with_entities(table, noticed), names | table.roles
 

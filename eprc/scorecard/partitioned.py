@@ -17,7 +17,7 @@ from ..core import Array
 from ..core.partitions import add_up, is_partitioned, lazy_calls
 from ..patterns.tallies import Tally, tally_signatures
 from .sizes import Cards
-from ..table import Table
+from ..table import Table, blank_words
 from ..table.columns import MAX_CATEGORIES, factorize
 from ..table.describing import Target, describe_column
 from eprc.table.labels import (
@@ -163,9 +163,11 @@ class Sample:
         """Whether the sample holds every row."""
         return bool(len(self.X) == self.sizes.sum())
 
-    def table(self, ban: list[str], declared: Mapping[str, str] | None) -> Table:
+    def table(self, ban: list[str], declared: Mapping[str, Any] | None, blanks: Any = None) -> Table:
         """The sample as a table, with its doubtful columns described on all their rows."""
-        table = Table.from_data(self.X, self.y, self.weights, self.rare, ban, kinds=declared, **self.roles)
+        table = Table.from_data(
+            self.X, self.y, self.weights, self.rare, ban, kinds=declared, blanks=blanks, **self.roles
+        )
         columns, names = list(table.schema.columns), list(self.source["X"].columns)
         head = slice(int(np.searchsorted(np.cumsum(self.sizes), DESCRIBED_ROWS)) + 1)
         for at, column in enumerate(columns):
@@ -178,7 +180,9 @@ class Sample:
                 )
                 values, y = _gather(calls[head])
                 labels = pd.Index(table.classes).get_indexer(pd.Index(y))
-                columns[at] = describe_column(column.name, values, Target(labels, table.rare))[0]
+                columns[at] = describe_column(
+                    column.name, values, Target(labels, table.rare), blanks=blank_words(blanks)
+                )[0]
         return replace(table, schema=replace(table.schema, columns=tuple(columns)))
 
     def tally(self, cards: Cards) -> Tally:

@@ -5,7 +5,6 @@
 # %% ../../nbs/internals/table/describing.ipynb #6a60426c
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,14 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
-from scipy.special import rel_entr
-from scipy.stats import chi2
 
 from ..core import Array
 from eprc.table.columns import (
+    BLANKS,
+    CLOCK,
     MAX_CATEGORIES,
     Category,
     Column,
+    Kind,
     Matching,
     factorize,
     match_key,
@@ -28,36 +28,34 @@ from eprc.table.columns import (
     plain,
     read_numbers,
     spelling,
+    without_blanks,
 )
+from .entities import ENTITY, names_entities
 from .exclusions import DATE, NESTED, number_reason, text_reason
+from .levels import natural_order
+from .names import name_says
 
 # %% auto #0
 __all__ = ['KINDS', 'Target', 'describe_column', 'renew_column']
 
 # %% ../../nbs/internals/table/describing.ipynb #d7d9b191
-KINDS = ("number", "category", "unused")
+KINDS = ("number", "category", "ordered", "unused")
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """What describing needs to know of the rows: their labels' positions, the rare one, and their weights."""
+    """What describing needs to know of the rows: their labels' positions, the rare one, their weights and repeats."""
 
     labels: Array
     rare: int
     weights: Array | None = None
+    repeats: Array | None = None
 
     @cached_property
     def ordinary(self) -> Array:
         """The positions of the rows from which typical values are taken."""
         rows = np.flatnonzero(self.labels != self.rare)
         return rows[:: 1 if len(self.labels) <= 20_000 else max(1, len(rows) // 4000)]
-
-    @cached_property
-    def balance(self) -> Array:
-        """Weights under which every class sums to the same."""
-        return (1 if self.weights is None else self.weights) / np.bincount(self.labels, self.weights)[
-            self.labels
-        ]
 
     def median(self, numbers: Array) -> int | float:
         """The typical one of some numbers, in the fewest digits that tell it from their neighbours."""
@@ -79,83 +77,63 @@ class Target:
         return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 # %% ../../nbs/internals/table/describing.ipynb #83dd934a
-def _numeric_column(name: str, values: Any, target: Target, declared: bool) -> Column:
-    """Describe a column of numbers."""
-    whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
-    numbers = values if whole else read_numbers(name, values)
-    gaps = not whole and bool(np.isnan(numbers.min()))
+def _numeric_column(column: Column, numbers: Array, target: Target) -> Column:
+    """Complete a column of numbers."""
     if not np.fmin.reduce(numbers[:200]) < np.fmax.reduce(numbers[:200]):  # only then look at them all
         if np.isnan(numbers).all():
-            return Column(name, "numeric", left_out="empty")
+            return Column(column.name, "numeric", left_out="empty")
         if (numbers == numbers[0]).all():
-            return Column(name, "numeric", left_out="constant")
-    if not declared and (reason := number_reason(name, numbers, gaps or values.dtype.kind != "f")):
-        return Column(name, "numeric", left_out=reason)
-    return Column(name, "numeric", typical=target.median(numbers), gaps=gaps)
+            return Column(column.name, "numeric", left_out="constant")
+    gaps = numbers.dtype.kind == "f" and bool(np.isnan(numbers.min()))
+    return replace(column, typical=target.median(numbers), gaps=gaps)
 
 
-def _long_codes(name: str, values: Any) -> bool:
-    """Whether whole numbers have so many digits that they are codes, which floats could not tell apart."""
-    some = read_numbers(name, values[:: max(1, len(values) // 1000)])
-    return bool((np.abs(some) >= 1e15).sum() > (~np.isnan(some)).sum() / 2)
-
-# %% ../../nbs/internals/table/describing.ipynb #0b44c2d2
-def _join(group: Array, keys: list[str], counts: Array) -> tuple[Array, bool]:
-    """Join the groups of spellings that share a key, unless they differ in risk; and say whether they did."""
-    joined = pd.factorize(np.array(keys, object))[0]
-    joined = pd.Series(joined).groupby(group).transform("min").to_numpy()
-    apart, together = (pd.DataFrame(counts).groupby(by).transform("sum").to_numpy() for by in (group, joined))
-    first = np.unique(group, return_index=True)[1]
-    expected = together * (apart.sum(axis=1) / together.sum(axis=1))[:, None]
-    terms = 2 * rel_entr(apart, expected).sum(axis=1)[first]
-    extra = np.bincount(joined[first]) - 1
-    freedom, surprise = extra[extra > 0] * (counts.shape[1] - 1), np.bincount(joined[first], terms)[extra > 0]
-    differ = len(freedom) and chi2.sf(surprise, freedom).min() * len(freedom) < 0.01
-    return (group, False) if differ else (joined, True)
-
-
-def _spellings(distinct: list[Any], codes: Array, labels: Array) -> tuple[Array, Matching]:
-    """A number for each distinct value that is equal for spellings of one category, and how they match."""
-    cased = [match_key(value, "cased") for value in distinct]
-    if len({min(key, other_form(key)) for key in map(str.lower, cased)}) == len(distinct):
-        return np.arange(len(distinct)), "caseless"
-    size = labels.max() + 1
-    counts = np.bincount((codes + 1) * size + labels, minlength=(len(distinct) + 1) * size).reshape(-1, size)[
-        1:
-    ]
-    group, caseless = _join(pd.factorize(np.array(cased, object))[0], [key.lower() for key in cased], counts)
-    keys = [key.lower() for key in cased] if caseless else cased
-    group, _ = _join(group, [min(key, other_form(key)) for key in keys], counts)
-    return pd.factorize(group)[0], "caseless" if caseless else "cased"
+def _are_codes(name: str, numbers: Array, whole: bool) -> bool:
+    """Whether numbers are codes: by their name, or by having more digits than floats could tell apart."""
+    if name_says(name) == "code":
+        return not (numbers > np.floor(numbers)).any()
+    if not whole:
+        return False
+    some = numbers[:: max(1, len(numbers) // 1000)]
+    return bool((np.abs(some) >= 1e15).sum() > (some == some).sum() / 2)
 
 # %% ../../nbs/internals/table/describing.ipynb #d2124bc9
-def _nominal_column(name: str, codes: Array, distinct: list[Any], target: Target) -> tuple[Column, bool]:
-    """The categories of a column of text or codes, and whether any were spelt in several ways."""
-    group, matching = _spellings(distinct, codes, target.labels)
-    spelt = np.bincount(codes + 1)[1:]
-    forms: dict[int, list[int]] = defaultdict(list)
-    for position, number in enumerate(group.tolist()):
-        forms[number].append(position)
+def _spellings(distinct: list[Any], declared: bool) -> Array:
+    """A number for each distinct value that is equal for the spellings of one category."""
+    keys = [match_key(value, "cased" if declared else "caseless") for value in distinct]
+    keys = keys if declared else [other_form(key) if key.endswith(".0") else key for key in keys]
+    return np.asarray(pd.factorize(np.array(keys, object))[0])
+
+
+def _nominal_column(
+    column: Column, codes: Array, distinct: list[Any], spelt: Array, target: Target, declared: bool
+) -> tuple[Column, bool]:
+    """Complete a column of text or codes, whose values are each `spelt` so often; say whether any were joined."""
+    group = _spellings(distinct, declared)
     counts = np.bincount(group, spelt)
     many = len(counts) > MAX_CATEGORIES or len(counts) > max(20, counts.sum() / 2)
-    names = {  # among many values, one that is seen once is an identifier
-        number: plain(distinct[min(forms[number], key=lambda at: (-spelt[at], spelling(distinct[at])))])
-        for number in np.flatnonzero(counts > many).tolist()
-    }
-    if len(names) > MAX_CATEGORIES:
-        share = np.bincount(group, np.bincount(codes + 1, target.balance)[1:]).round(12)
-        ranked = sorted(names, key=lambda number: (-share[number], spelling(names[number])))
-        names = {number: names[number] for number in ranked[:MAX_CATEGORIES]}
-    listed = sorted(names, key=lambda number: (isinstance(names[number], str), names[number]))
+    names: dict[int, Category] = {}
+    eligible = np.flatnonzero(
+        counts[group] > many
+    )  # among many values, one that is seen once is an identifier
+    for at in sorted(eligible.tolist(), key=lambda at: (-spelt[at], spelling(distinct[at]))):
+        names.setdefault(int(group[at]), plain(distinct[at]))
+    listed = sorted(names, key=lambda number: -counts[number])[:MAX_CATEGORIES]
+    listed.sort(key=lambda number: (isinstance(names[number], str), names[number]))
     positions = np.full(len(counts), np.nan, np.float32)
     positions[listed] = range(len(listed))
     categories, gaps = tuple(names[number] for number in listed), bool(codes.min() < 0)
     if not categories or (len(counts) == 1 and not gaps):
-        return Column(name, "nominal", left_out="constant" if categories else "identifier"), False
+        return Column(column.name, "nominal", left_out="constant" if categories else "identifier"), False
     blank = len(listed) if gaps and "" not in categories else np.nan
-    typical = (*categories, "")[int(target.typical(np.append(positions[group], blank)[codes], False))]
-    column = Column(name, "nominal", categories, "", typical, gaps, len(listed) < len(counts), matching)
-    return column, len(counts) < len(distinct)
+    typical = (*categories, "")[
+        int(target.typical(np.append(positions[group], np.float32(blank))[codes], False))
+    ]
+    cased = declared and len({match_key(value, "caseless") for value in distinct}) < len(counts)
+    column = replace(
+        column, categories=categories, typical=typical, gaps=gaps, pooled=len(listed) < len(counts)
+    )
+    return replace(column, matching="cased" if cased else "caseless"), len(counts) < len(distinct)
 
 
 def _matching(categories: tuple[Category, ...]) -> Matching:
@@ -166,65 +144,107 @@ def _matching(categories: tuple[Category, ...]) -> Matching:
     )
 
 
-def _listed_column(column: Column, values: Any, target: Target) -> Column:
+def _listed_column(column: Column, levels: Any, values: Any, target: Target) -> Column:
     """Complete a boolean or ordinal column, whose categories are known beforehand."""
-    if len(column.categories) > MAX_CATEGORIES:
+    words = {match_key(word, "caseless") for word in column.blanks}
+    categories = tuple(plain(level) for level in levels if match_key(level, "caseless") not in words)
+    if len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {column.name!r} has over {MAX_CATEGORIES} ordered categories. Make it numeric."
         )
-    return renew_column(replace(column, matching=_matching(column.categories)), values, target)
+    column = replace(column, categories=categories, matching=_matching(categories))
+    read = column.read(values, fill=False)
+    if (unlisted := np.flatnonzero(read == -1)).size:
+        raise ValueError(
+            f"Column {column.name!r} holds {plain(values[unlisted[0]])!r}, which is not among its levels in kinds. "
+            "Add it there, or to blanks."
+        )
+    return renew_column(replace(column, gaps=bool(np.isnan(read).any()), pooled=False), values, target)
 
 
-def _categorical_column(name: str, values: Any, target: Target, declared: bool) -> tuple[Column, bool]:
-    """Describe a column of text, categories or truth values."""
-    codes, distinct = factorize(values)
-    typed = isinstance(values.dtype, pd.CategoricalDtype)
-    column = Column(name, "nominal")
-    if distinct and all(isinstance(value, bool | np.bool_) for value in distinct):
-        column = Column(name, "boolean", (False, True))
+def _categorical_column(column: Column, values: Any, target: Target, kind: Any) -> tuple[Column, bool]:
+    """Complete a column of text, categories or truth values."""
+    name, (codes, distinct) = column.name, factorize(values)
+    typed, levels = isinstance(values.dtype, pd.CategoricalDtype), None
+    if not isinstance(kind, str | None):
+        column, levels = replace(column, kind="ordinal"), kind
+    elif distinct and all(isinstance(value, bool | np.bool_) for value in distinct):
+        column, levels = replace(column, kind="boolean"), (False, True)
     elif typed and values.dtype.ordered:
-        column = Column(name, "ordinal", tuple(map(plain, values.dtype.categories)))
+        column, levels = replace(column, kind="ordinal"), values.dtype.categories
+    elif kind == "ordered" and len(distinct) > 1:
+        spellings = {
+            match_key(value, "caseless"): value for value in sorted(map(plain, distinct), key=spelling)
+        }
+        levels = natural_order(name, [value for key, value in spellings.items() if key not in BLANKS])
+        column = replace(column, kind="ordinal")
     if not distinct or (len(distinct) == 1 and codes.min() == 0):
         return Column(name, column.kind, left_out="constant" if distinct else "empty"), False
-    if column.kind != "nominal":
-        return _listed_column(column, values, target), False
-    if not declared and (reason := text_reason(name, distinct, np.bincount(codes + 1)[1:], typed)):
+    if levels is not None:
+        return _listed_column(column, levels, values, target), False
+    spelt = np.bincount(codes + 1)[1:]
+    if kind is None and (reason := text_reason(name, distinct, spelt, typed)):
         return Column(name, "date" if reason == DATE else "nominal", left_out=reason), False
-    return _nominal_column(name, codes, distinct, target)
+    spelt = spelt if target.repeats is None else np.bincount(codes + 1, target.repeats)[1:]
+    return _nominal_column(column, codes, distinct, spelt, target, kind == "category")
 
 # %% ../../nbs/internals/table/describing.ipynb #dcf4373b
-def describe_column(name: str, values: Any, target: Target, kind: str | None = None) -> tuple[Column, bool]:
-    """Decide how to read a column, given any of `KINDS`; also say whether spellings were joined."""
+def _numbers_among_blanks(values: Any) -> bool:
+    """Whether text that has lost its blank words holds only numbers, none of them with a code's leading zero."""
+    texts = pd.Series(list(map(spelling, factorize(values)[1])), dtype=object)
+    return bool(pd.to_numeric(texts, errors="coerce").notna().all() and not texts.str.match(r"0\d").any())
+
+
+def describe_column(
+    name: str, given: Any, target: Target, kind: Any = None, blanks: tuple[str, ...] = ()
+) -> tuple[Column, bool]:
+    """Decide how to read a column, and say whether spellings were joined.
+
+    `kind` is None, one of `KINDS`, a list of levels, or "nominal" for a column that is known to hold categories.
+    """
+    unread: Kind = "numeric" if given.dtype.kind in "iuf" else "nominal"
     if kind == "unused":
-        return Column(name, "numeric" if values.dtype.kind in "iuf" else "nominal", left_out="banned"), False
-    holds = infer_dtype(values, skipna=True)
+        return Column(name, unread, left_out="banned"), False
+    values = without_blanks(given, blanks)
+    holds = {"f": "floating", "i": "integer"}.get(values.dtype.kind) or infer_dtype(values, skipna=True)
     if values.dtype.kind == "c" or holds == "complex":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+    if kind is None and names_entities(name, values):
+        return Column(name, unread, left_out="identifier" if pd.Series(values).is_unique else ENTITY), False
+    column = Column(name, "numeric", blanks=blanks)
+    if values.dtype.kind == "m" or holds == "timedelta":
+        column, kind = replace(column, unit="seconds"), "number"
+    elif kind == "number" and unread == "nominal":
+        clocks = any(CLOCK.fullmatch(spelling(value).strip()) for value in pd.Series(values).dropna()[:100])
+        column = replace(column, unit="hours" if clocks else "")
     if kind == "number":
-        return _numeric_column(name, values, target, True), False
-    if values.dtype.kind in "mM" or holds in (
-        "date",
-        "datetime",
-        "datetime64",
-        "time",
-        "timedelta",
-        "period",
-    ):
-        return Column(name, "date", left_out=DATE), False
+        return _numeric_column(column, column.read(values, fill=False), target), False
+    if values.dtype.kind == "M" or holds in ("date", "datetime", "datetime64", "time", "period"):
+        return Column(name, "date", left_out="time of day" if holds == "time" else DATE), False
     if holds in ("mixed", "unknown-array") and not all(map(pd.api.types.is_scalar, values[:1000])):
         return Column(name, "nominal", left_out=NESTED), False
-    whole = values.dtype.kind in "iu" or holds in ("integer", "integer-na")
-    numeric = whole or values.dtype.kind == "f" or holds in ("floating", "mixed-integer-float", "decimal")
-    if numeric and kind is None and not (whole and _long_codes(name, values)):
-        return _numeric_column(name, values, target, False), False
-    return _categorical_column(name, values, target, kind is not None)
+    whole = holds in ("integer", "integer-na")
+    numeric = whole or holds in ("floating", "mixed-integer-float", "decimal")
+    if kind is None and (numeric or (values is not given and _numbers_among_blanks(values))):
+        numbers = (
+            values
+            if whole and isinstance(values, np.ndarray) and unread == "numeric"
+            else read_numbers(name, values)
+        )
+        codes = _are_codes(name, numbers, whole)
+        if (name_says(name) == "code" or not codes) and (reason := number_reason(name, numbers)):
+            return Column(name, "numeric", left_out=reason), False
+        if not codes:
+            return _numeric_column(column, numbers, target), False
+    return _categorical_column(replace(column, kind="nominal"), values, target, kind)
 
 
 def renew_column(column: Column, values: Any, target: Target) -> Column:
     """The column with what these values show besides. Its old categories keep their positions."""
     known = column.typical is not None or column.matching != "exact"
     if column.kind == "nominal":
-        fresh = describe_column(column.name, values, target, "category")[0]
+        kind = "nominal" if column.matching == "caseless" else "category"
+        fresh = describe_column(column.name, values, target, kind, column.blanks)[0]
         column = column if known or fresh.left_out else replace(column, matching=_matching(column.categories))
         new = [
             value for value in fresh.categories if match_key(value, column.matching) not in column.unfilled

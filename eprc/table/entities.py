@@ -148,10 +148,9 @@ def _as_numbers(values: Any) -> Array:
 # %% ../../nbs/internals/table/entities.ipynb #261f2620
 def _is_named(column: Column, values: Any) -> bool:
     """Whether a column that is not in use names entities, some of which have several rows."""
-    if column.left_out not in (ENTITY, "identifier", "banned"):
-        return False
-    named = column.left_out != "banned" or names_entities(column.name, values)
-    return named and bool(pd.Series(values).dropna().duplicated().sum() >= 5)
+    if column.left_out == "identifier":
+        return bool(pd.Series(values).dropna().duplicated().sum() >= 5)
+    return column.left_out == ENTITY or (column.left_out == "banned" and names_entities(column.name, values))
 
 
 def _suspects(sample: _Sample, names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from ..core import Array
 from . import Table
 
 # %% auto #0
-__all__ = ['SUSPICIOUS', 'accuracy_alone']
+__all__ = ['SUSPICIOUS', 'balanced_sample', 'best_cut', 'accuracy_alone']
 
 # %% ../../nbs/internals/table/leaks.ipynb #a236d291
 SUSPICIOUS = 0.98
@@ -25,22 +25,32 @@ def _by_rare_share(values: Array, rare: Array, weights: Array) -> Array:
     return (hits / np.maximum(rows, 1e-300))[codes + 1 - half]
 
 
-def accuracy_alone(table: Table, most: int = 500) -> Array:
-    """For each column, the balanced accuracy of its best cut, on at most `most` rare and `most` other rows.
+def balanced_sample(table: Table, most: int = 500) -> Array:
+    """The positions of at most `most` rare rows and `most` others."""
+    rare = table.labels == table.rare
+    return np.concatenate([side[:: -(-len(side) // most)] for side in map(np.flatnonzero, (rare, ~rare))])
 
-    Columns that were left out get NaN.
-    """
-    sides = [np.flatnonzero((table.labels == table.rare) == side) for side in (True, False)]
-    rows = np.concatenate([side[:: -(-len(side) // most)] for side in sides])
-    rare, weights = table.labels[rows] == table.rare, table.row_weights[rows]
+
+def best_cut(values: Array, table: Table, rows: Array) -> Array:
+    """The balanced accuracy of the best cut of each of some columns (columns × rows), on some of the table's rows."""
+    rare, weights = table.labels[rows] == table.rare, 1 if table.weights is None else table.weights[rows]
+    steps = weights * np.where(rare, 1 / (weights * rare).sum(), -1 / (weights * ~rare).sum())
+    lead, ordered = np.cumsum(steps[values.argsort(axis=1)], axis=1)[:, :-1], np.sort(values, axis=1)
+    return np.asarray(0.5 + np.abs(lead * (ordered[:, 1:] > ordered[:, :-1])).max(axis=1) / 2)
+
+
+def accuracy_alone(table: Table, most: int = 500) -> Array:
+    """For each column, the balanced accuracy of its best cut on a `balanced_sample`; NaN if it was left out."""
+    rows, accuracy = balanced_sample(table, most), np.full(len(table.schema.columns), np.nan)
+    rare, weights = (
+        table.labels[rows] == table.rare,
+        np.ones(len(rows)) if table.weights is None else table.weights[rows],
+    )
     values = np.empty((len(table.schema.used), len(rows)))
     for own, position in zip(values, table.schema.used, strict=True):
         own[:] = table.values(position, rows)
         if table.schema.columns[position].kind == "nominal":
             own[:] = _by_rare_share(own, rare, weights)
     values[np.isnan(values)] = np.inf
-    steps = weights * np.where(rare, 1 / weights[rare].sum(), -1 / weights[~rare].sum())
-    lead, ordered = np.cumsum(steps[values.argsort(axis=1)], axis=1)[:, :-1], np.sort(values, axis=1)
-    accuracy = np.full(len(table.schema.columns), np.nan)
-    accuracy[table.schema.used] = 0.5 + np.abs(lead * (ordered[:, 1:] > ordered[:, :-1])).max(axis=1) / 2
+    accuracy[table.schema.used] = best_cut(values, table, rows)
     return accuracy
