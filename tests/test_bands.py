@@ -1,17 +1,21 @@
 """Bands and the printed card, against the patterns that they are made from."""
 
+import re
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from by_hand import printed_risks, totals_by_hand
+from by_hand import meets, printed_risks, totals_by_hand
 from scipy.special import expit, logit
 
-from eprc import PatternRules, PatternScorecard
+from eprc import PatternRules, PatternScorecard, load_model
+from eprc.explain import reasons
 from eprc.patterns import PatternSet
 from eprc.patterns.bands import to_bands
 from eprc.patterns.scores import rare_score
+from eprc.patterns.unseen import with_fills
 from eprc.table import Table
 
 LINES = [
@@ -112,8 +116,10 @@ def model():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(20))
 def test_the_printed_card_applied_by_hand_is_the_prediction(seed, model):
-    edited = model.edit(
-        X, Y, add=[str(line) for line in random_card(seed) if line not in set(model.patterns_)]
+    edited = (
+        copy(model)
+        .set_params(unknown="worst" if seed % 2 else "typical")
+        .edit(X, Y, add=[str(line) for line in random_card(seed) if line not in set(model.patterns_)])
     )
     totals, flag_at = totals_by_hand(edited.card(), STRANGE, "ABCDEF")
     assert (totals - edited.card().offset == edited.rare_score(STRANGE)).all()
@@ -123,7 +129,7 @@ def test_the_printed_card_applied_by_hand_is_the_prediction(seed, model):
 def test_the_printed_risks_and_the_risk_table_are_on_the_printed_totals(model):
     (totals, flag_at), risks = totals_by_hand(model.card(), X, "ABCDEF"), printed_risks(model.card())
     line = np.polyfit(totals, logit(model.predict_proba(X)[:, 1]), 1)
-    assert flag_at in risks and 3 < len(risks) <= 20
+    assert flag_at in risks and 3 < len(risks) <= 16
     assert list(risks.values()) == pytest.approx(100 * expit(np.polyval(line, list(risks))), abs=0.51)
     table = model.risk_table(X, Y, max_bands=99)
     assert table.set_index("band").rows.to_dict() == pd.Series(totals).astype(str).value_counts().to_dict()
@@ -141,3 +147,66 @@ def test_a_long_list_of_categories_keeps_to_the_page():
 def test_a_rule_says_where_a_blank_meets_it():
     rules = PatternRules(2, require=["age <= 6 and debt > 2", "age > 7"]).fit(X, Y)
     assert rules.card().table["also if blank"].fillna("").tolist() == ["age", ""]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("unknown", ["typical", "worst"])
+@pytest.mark.parametrize("seed", range(15))
+def test_a_rows_reasons_are_its_bands_and_combinations_and_add_up_to_its_total(seed, unknown):
+    card = random_card(seed)
+    card = card[(card.lengths == 1) | card.is_rare]
+    card = replace(card, schema=with_fills(card.schema, card, unknown))
+    totals = rare_score(card, STRANGE) + to_bands(card).offset
+    for row, text, total in zip(
+        STRANGE[:80].to_dict("records"), reasons(card, STRANGE, 99), totals, strict=False
+    ):
+        given = re.findall(r"(?:^|; )(.*?) \(\+(\d+)\)", text)
+        points = [int(figure) for _, figure in given]
+        assert sum(points) == total and points == sorted(points, reverse=True)
+        alone = [re.search("|".join(X), fact)[0] for fact, _ in given if " and " not in fact]
+        assert len(alone) == len(set(alone))
+        for part in (part for fact, _ in given for part in fact.split(" and ")):
+            name = re.search("|".join(X), part)[0]
+            if pd.isna(row[name]):
+                assert part == f"{name} {'is missing' if card.schema[name].gaps else 'was blank'}"
+            elif " from " in part:
+                assert part[-9] <= row[name] <= part[-2]
+            else:
+                assert meets(part, row)
+
+
+def test_a_users_words_replace_a_condition_and_claim_no_value_of_a_blank():
+    card = card_of(
+        {"age > 3": 5, "age > 6": 4, "debt is missing": 3, "flag = 1": 2, "age > 7 and flag = 1": 1}
+    )
+    rows = X[:3].assign(age=[5, 8, np.nan], debt=[np.nan, 1, 1], flag=[1, 1, 0])
+    assert reasons(card, rows).tolist() == [
+        "3 < age <= 6 (+5); debt is missing (+3); flag = 1 (+2)",
+        "age > 6 (+9); flag = 1 (+2); age > 7 and flag = 1 (+1)",
+        "age was blank (+5)",
+    ]
+    assert reasons(
+        card, rows, wording={"age": "Too old", "debt": "Debt too high", "flag": "Flagged"}
+    ).tolist() == [
+        "Too old; debt is missing; Flagged",
+        "Too old; Flagged; Too old and Flagged",
+        "age was blank",
+    ]
+    assert reasons(
+        card, rows, 2, wording={"age": "Age {band}: {points}", "debt is missing": "No file"}
+    ).tolist() == [
+        "Age above 3, up to 6: 5; No file",
+        "Age above 6: 9; flag = 1 (+2)",
+        "Age blank: 5",
+    ]
+    with pytest.raises(ValueError, match="Did you mean 'debt'"):
+        reasons(card, rows, wording={"debts": "Debt"})
+    with pytest.raises(ValueError, match="must be text"):
+        reasons(card, rows, wording={"debt": None})
+
+
+@pytest.mark.parametrize("learner", [PatternScorecard, PatternRules])
+def test_the_card_names_its_target_after_an_edit_and_from_its_file(learner, tmp_path):
+    learner(2).fit(X, Y).edit(X, Y.to_numpy(), drop=[0]).save(tmp_path / "model.json")
+    assert "for default = 1" in load_model(tmp_path / "model.json").card().instruction
+    assert "for class 1" in learner(2).fit(X, Y.to_numpy()).card().instruction

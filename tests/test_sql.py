@@ -9,6 +9,7 @@ import pytest
 import sqlglot
 from databases import connect
 from random_models import SHOP, random_model, worst_case
+from test_bands import STRANGE, random_card
 
 import eprc
 from eprc.export.dialects import DIALECTS
@@ -16,6 +17,7 @@ from eprc.export.sql import to_sql
 from eprc.patterns import pattern_ids
 from eprc.patterns.conditions import Pattern, Range
 from eprc.patterns.scores import predict, rare_score
+from eprc.patterns.unseen import with_fills
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -37,7 +39,9 @@ def check(database, model, X, table="data", **options):
     if database.real or patterns.classes.dtype != bool:
         assert added.iloc[:, 1].tolist() == predict(patterns, X).tolist()
     if options.get("reasons"):
-        assert found["reasons"].tolist() == list(eprc.explain.reasons(patterns, X))
+        assert found["reasons"].tolist() == list(
+            eprc.explain.reasons(patterns, X, wording=options.get("wording"))
+        )
     return found
 
 
@@ -92,6 +96,18 @@ def test_every_kind_of_fitted_model(database, fitted):
     for model in models:
         assert model.to_sql("data", database.dialect) == to_sql(model, "data", database.dialect)
         check(database, model, X)
+
+
+@pytest.mark.parametrize("unknown", ["typical", "worst"])
+def test_reasons_give_bands_blanks_and_the_users_words_as_in_python(database, unknown):
+    wording = {"age": "It's 100% {band} \\ #0001", "town": "Łódź", "debt is missing": "No file"}
+    database.load(STRANGE[:100])
+    for seed in (3, 6, 11):
+        card = random_card(seed)
+        card = replace(card, schema=with_fills(card.schema, card, unknown))
+        check(database, card, STRANGE[:100], reasons=True, wording=wording if seed % 2 else None)
+    with pytest.raises(ValueError, match="reasons=True"):
+        to_sql(card, wording=wording)
 
 
 def test_a_card_gives_its_probability_and_reasons_and_states_its_sum_once(database, fitted):
@@ -339,7 +355,7 @@ def test_what_cannot_be_written_is_refused():
     with pytest.raises(ValueError, match="table must be a name"):
         to_sql(one, "risk.")
     with pytest.raises(ValueError, match="300 possible reasons"):
-        to_sql(written(X, [f"x > {cut}" for cut in range(300)]), reasons=True)
+        to_sql(written(X, [f"x = {cut}" for cut in range(300)]), reasons=True)
     for name, dialect in DIALECTS.items():
         with pytest.raises(ValueError, match=r"too large for.*Keep fewer"):
             to_sql(one[[0] * (dialect.most_conditions + 1)], dialect=name)

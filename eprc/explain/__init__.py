@@ -5,7 +5,8 @@
 # %% ../../nbs/internals/explain/explain.ipynb #c46114ff
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from ..core import Array
 from ..core.checks import check_number
 from ..core.kernels import kernel, lowest_bit
 from ..core.runs import take_runs
-from .facts import NO_REASON, Reason, possible_reasons
+from .facts import NO_REASON, Reason, checked_wording, possible_reasons
 from ..patterns import PatternSet, pattern_ids, pattern_texts
 from ..patterns.arrays import flatten
 from ..patterns.conditions import quote_name, quote_value
@@ -207,28 +208,60 @@ def explain(patterns: PatternSet, X: Any, top: int | None = None) -> pd.DataFram
 
 # %% ../../nbs/internals/explain/explain.ipynb #36335102
 @lru_cache(maxsize=1)  # a file is scored batch by batch with one model
-def _prepared(patterns: PatternSet) -> tuple[list[Reason], ConditionTests, Array, Array]:
-    possible = possible_reasons(patterns)
+def _prepared(
+    patterns: PatternSet, wording: tuple[tuple[str, str], ...]
+) -> tuple[list[Reason], ConditionTests, Array, Array]:
+    possible = possible_reasons(patterns, dict(wording))
     conditions, offsets, items = flatten(reason.pattern for reason in possible)
     return possible, ConditionTests(conditions, patterns.schema.columns), offsets, items
 
 
-def reasons(patterns: PatternSet, X: Any, top: int = 3) -> pd.Series[str]:
+def _firsts(possible: list[Reason], covers: Array, n_rows: int, top: int) -> Array:
+    """For each row, the positions of the first reasons that hold, one for each column, padded with -1."""
+    said: dict[str, Array] = defaultdict(lambda: np.zeros(covers.shape[1], np.uint64))
+    for reason, cover in zip(possible, covers, strict=True):
+        if reason.column is not None:
+            cover &= ~said[reason.column]
+            said[reason.column] |= cover
+    size, alike = len(possible), np.ones((1, n_rows), np.int64)
+    return strongest(covers, np.zeros(size, np.int32), -np.arange(size), alike, max(1, min(top, size)))
+
+
+def _texts(possible: list[Reason], first: Array, blanks: dict[str, Array]) -> Any:
+    """Each row's reasons as one text. A reason has another wording for each set of columns that were blank."""
+    wordings: list[tuple[Reason, tuple[str, ...]]] = [(reason, ()) for reason in possible]
+    for name, blank in blanks.items():
+        given = blank[:, None] & (first >= 0)
+        used, which = np.unique(first[given], return_inverse=True)
+        first[given] = len(wordings) + which
+        wordings += [(wordings[at][0], (*wordings[at][1], name)) for at in used]
+    first[first[:, 0] < 0, 0] = len(wordings)
+    texts = [*(reason.text(names) for reason, names in wordings), NO_REASON]
+    return _joined(texts, np.append(0, (first >= 0).sum(axis=1).cumsum()), first[first >= 0], "; ")
+
+
+def reasons(
+    patterns: PatternSet, X: Any, top: int = 3, *, wording: Mapping[str, str] | None = None
+) -> pd.Series[str]:
     """The facts about each row that raise its risk, strongest first, as one text.
 
-    A fact is a pattern of the rare class that the row matches, or the condition through which it misses a
-    pattern of another class. The figure after it is that pattern's points, or those of all the lines that the
-    fact rules out. Facts that are true of nearly every training row come last. Rules, each of which flags a
-    row alone, have no figure.
+    On a card, a fact is the row's band in a column, or a combination that it matches, with the points that the
+    card prints. In other models it is a pattern of the rare class that the row matches, or the condition through
+    which it misses a pattern of another class. No column stands alone twice. Rules, each of which flags a row,
+    have no points. Where a blank was filled in, the reason says that the column was blank.
 
     Parameters
     ----------
     patterns : PatternSet
         A fitted model's `patterns_`.
     X : DataFrame or array of shape (n_rows, n_columns)
-        The rows, flagged or not. A value that training never showed counts as the typical one, as in `predict`.
+        The rows, flagged or not.
     top : int, default=3
         The most facts to give for a row.
+    wording : dict, default=None
+        Your own words for some columns, in place of their conditions and points, as in
+        ``{"debt": "Debt is too high for the income"}``. They may hold ``{band}`` and ``{points}``. Words without
+        ``{band}`` are not used for a blank, whose own key is ``"debt is missing"``.
 
     Returns
     -------
@@ -236,15 +269,12 @@ def reasons(patterns: PatternSet, X: Any, top: int = 3) -> pd.Series[str]:
         The facts, parted by semicolons, or "nothing raises its risk". It has the index of X.
     """
     check_number("top", top, 1, whole=True)
-    rows, (possible, tests, offsets, items) = patterns.schema.rows(X), _prepared(patterns)
-    texts, size, parts = [*(reason.text for reason in possible), NO_REASON], len(possible), []
-    for block, covers in cover_blocks(tests, offsets, items, rows):
-        for at in reversed(range(size)):  # the earlier covers are still whole
-            for earlier in possible[at].unless:
-                covers[at] &= ~covers[earlier]
-        alike = np.ones((1, block.stop - block.start), np.int64)
-        first = strongest(covers, np.zeros(size, np.int32), -np.arange(size), alike, max(1, min(top, size)))
-        first[first[:, 0] < 0, 0] = size
-        parts.append(_joined(texts, np.append(0, (first >= 0).sum(axis=1).cumsum()), first[first >= 0], "; "))
+    rows, own = patterns.schema.rows(X), checked_wording(wording, patterns.schema)
+    possible, tests, offsets, items = _prepared(patterns, tuple(own.items()))
+    blanks = rows.filled_in(dict.fromkeys(condition.column for condition in patterns.conditions))
+    assumed, parts = np.array([reason.assumed for reason in possible], np.int8), []
+    for block, covers in cover_blocks(tests, offsets, items, rows, assumed):
+        first = _firsts(possible, covers, block.stop - block.start, top)
+        parts.append(_texts(possible, first, {name: blank[block] for name, blank in blanks.items()}))
     joined = pa.chunked_array(parts, pa.large_string()).to_pandas()
     return joined.set_axis(_index(X, len(rows))).rename("reasons")

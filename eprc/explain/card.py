@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,13 @@ from ..monitoring.printout import Printout
 from ..patterns import PatternSet, pattern_texts
 from ..patterns.bands import Bands, Block, to_bands
 from ..patterns.conditions import Condition, Missing, Range, implies, quote_name, quote_value
-from ..table import Schema
 from ..table.columns import Column, plain
 
 # %% auto #0
 __all__ = ['TOTALS_ACROSS', 'Card', 'band_table', 'reading_order', 'card_lines', 'card_of_points', 'card_of_rules']
 
 # %% ../../nbs/internals/explain/card.ipynb #4c702531
-TOTALS_ACROSS = 10  # more do not fit the width of a page
+TOTALS_ACROSS = 8  # more do not fit the width of a phone
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,14 +60,12 @@ class Card(Printout):
         """One row for each pattern, under its position in `patterns_`. A scorecard's add up to `rare_score`."""
         return self.lines
 
-    def _parts(self) -> list[list[str] | pd.DataFrame]:
-        risks = [(str(total), _rounded(risk)) for total, risk in self.risks.items()]
-        strips = [
-            pd.DataFrame([{"total": "risk"} | dict(risks[at : at + TOTALS_ACROSS])])
-            for at in range(0, len(risks), TOTALS_ACROSS)
-        ]
+    def _parts(self) -> list[str | list[str] | pd.DataFrame]:
+        risks = pd.DataFrame([{str(total): _rounded(risk) for total, risk in self.risks.items()}])
+        runs = np.array_split(risks.columns, ceil(len(self.risks) / TOTALS_ACROSS)) if self.risks else []
+        strips = [pd.DataFrame({"total": ["risk"]}).join(risks[run]) for run in runs]
         notes = [self.note, self.legend, *(f"Caution: {text}" for text in self.cautions)]
-        return [[self.instruction], self.table, [self.verdict], *strips, notes]
+        return [[self.instruction], self.table, self.verdict, *strips, notes]
 
 # %% ../../nbs/internals/explain/card.ipynb #8e9b9b37
 def _rounded(share: float) -> float:
@@ -78,7 +75,7 @@ def _rounded(share: float) -> float:
 
 def _outcome(model: Any) -> str:
     """The rare class by name. A label such as 1 says nothing without the name of its column."""
-    target, label = getattr(model, "target_", None), model.pos_label_
+    target, label = model.target_, model.pos_label_
     return f"{quote_name(target)} = {quote_value(plain(label))}" if target else f"class {label!r}"
 
 
@@ -123,12 +120,16 @@ def _legend(patterns: PatternSet, table: pd.DataFrame, outcome: str) -> str:
     return " ".join(meanings)
 
 # %% ../../nbs/internals/explain/card.ipynb #194257f9
-def _blank_meets(condition: Condition, schema: Schema) -> bool:
-    """Whether a blank is filled in with a value that meets the condition."""
-    column = schema[condition.column]
-    if np.isnan(column.gap) or _refuses_blanks(column):
-        return False
-    return bool(condition.holds(np.array([column.gap]), column)[0])
+def _met_by_blanks(patterns: PatternSet, line: int) -> list[Condition]:
+    """The conditions of a line that a blank meets, by being filled in."""
+    met = []
+    for condition in patterns[line]:
+        column, assumed = patterns.schema[condition.column], patterns.assumed[line]
+        if column.unknown == "worst" and assumed:
+            met += [condition] if assumed > 0 else []
+        elif not (np.isnan(column.gap) or _refuses_blanks(column)):
+            met += [condition] if condition.holds(np.array([column.gap]), column)[0] else []
+    return met
 
 
 def _evidence(patterns: PatternSet, counts: Array | None, mass: Array | None) -> dict[str, float]:
@@ -159,7 +160,8 @@ def band_table(bands: Bands, patterns: PatternSet, found_again: Array) -> pd.Dat
     rows = [row for block in bands.blocks for row in _block_rows(block, patterns, found_again)]
     for line, pattern, points in bands.combinations:
         first, *rest = (
-            f"{part} (also blank)" if _blank_meets(part, patterns.schema) else str(part) for part in pattern
+            f"{part} (also blank)" if part in _met_by_blanks(patterns, line) else str(part)
+            for part in pattern
         )
         evidence = _evidence(patterns, patterns.counts[line], patterns.mass[line])
         rows.append(
@@ -176,12 +178,15 @@ def band_table(bands: Bands, patterns: PatternSet, found_again: Array) -> pd.Dat
     return table.astype({"points": "Int64", "rows": "Int64"}).dropna(axis=1, how="all")
 
 # %% ../../nbs/internals/explain/card.ipynb #6cc25b8f
-def _totals(lowest: int, highest: int, flag_at: int) -> list[int]:
-    """The totals whose risk is printed."""
+def _risks(model: Any, offset: int, flag_at: int) -> dict[int, float]:
+    """The rare class's probability at the totals that are printed."""
+    scores = model.operating_points_["lowest_score"].to_numpy()[1:]
+    lowest = int(scores.min()) + offset
+    highest = int(scores[model.calibration_(scores) > 0.99].min(initial=scores.max())) + offset
     steps = (digit * 10**power for power in range(16) for digit in (1, 2, 5))
     step = next(step for step in steps if (highest - lowest) / step < 2 * TOTALS_ACROSS - 1)
-    totals = {*range(-(-lowest // step) * step, highest + 1, step), min(max(flag_at, lowest), highest)}
-    return sorted(totals)
+    totals = {*range(ceil(lowest / step) * step, highest + 1, step), min(max(flag_at, lowest), highest)}
+    return {total: float(model.calibration_(total - offset)) for total in sorted(totals)}
 
 # %% ../../nbs/internals/explain/card.ipynb #5cb42b9a
 def reading_order(patterns: PatternSet) -> list[int]:
@@ -236,8 +241,8 @@ def card_lines(patterns: PatternSet, found_again: Array | None = None) -> pd.Dat
 def _with_blanks(table: pd.DataFrame, patterns: PatternSet) -> pd.DataFrame:
     """A table whose index is positions of patterns, with that last column and without its empty ones."""
     blanks = {
-        at: ", ".join(part.column for part in pattern if _blank_meets(part, patterns.schema)) or None
-        for at, pattern in enumerate(patterns)
+        line: ", ".join(part.column for part in _met_by_blanks(patterns, line)) or None
+        for line in range(len(patterns))
     }
     return table.assign(**{"also if blank": table.index.map(blanks.get)}).dropna(axis=1, how="all")
 
@@ -266,8 +271,6 @@ def card_of_points(model: Any) -> Card:
     table, offset = band_table(bands, patterns, found_again), int(bands.offset)
     together = ', and those of each "together" that holds in full' if bands.combinations else ""
     instruction = f"Points for {outcome}. Add those of one band in each column{together}."
-    reached = model.operating_points_["lowest_score"][1:] + offset
-    totals = _totals(int(reached.min()), int(reached.max()), int(bands.flag_at))
     if model.signs == "positive" and len(patterns) and patterns.is_rare.all():
         lines = lines[lines.index != ""]
     return Card(
@@ -278,7 +281,7 @@ def card_of_points(model: Any) -> Card:
         _legend(patterns, table, outcome),
         cautions,
         verdict=f"Flag at {bands.flag_at} or more.",
-        risks={total: float(model.calibration_(total - offset)) for total in totals},
+        risks=_risks(model, offset, int(bands.flag_at)),
         offset=offset,
     )
 
@@ -295,9 +298,9 @@ def card_of_rules(model: Any) -> Card:
         "added_value": "adds value",
         "found_again": "found again",
     }
-    table = _with_blanks(
-        rules.filter(list(titles)).round({"found_again": 2}).rename(columns=titles), patterns
-    )
+    table = rules.filter(list(titles)).rename(columns=titles)
+    shares = table.select_dtypes(float).map(_rounded).round({"found again": 2})
+    table = _with_blanks(table.assign(**shares), patterns)
     if rules["existing"].any():
         table.insert(0, "kind", np.where(rules["existing"], "existing", "new"))
     instruction = f"Flag for {outcome} if any rule holds. Each adds rows that none above it flags."

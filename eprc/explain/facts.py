@@ -6,18 +6,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from ..patterns import PatternSet
-from ..patterns.conditions import Condition, Missing, OneOf, Pattern, Range, implies, intersect
+from ..patterns.bands import band_text, is_run, to_bands
+from ..patterns.conditions import Condition, Missing, OneOf, Pattern, Range, implies, quote_name
+from ..patterns.scores import to_points
 from ..table import Schema
 from ..table.columns import Column, spelling
 
 # %% auto #0
-__all__ = ['FEW_CATEGORIES', 'SHORT', 'NEARLY_ALL', 'NO_REASON', 'ways_to_fail', 'Fact', 'Reason', 'possible_reasons']
+__all__ = ['FEW_CATEGORIES', 'SHORT', 'NEARLY_ALL', 'NO_REASON', 'ways_to_fail', 'Fact', 'Reason', 'checked_wording',
+           'possible_reasons']
 
 # %% ../../nbs/internals/explain/facts.ipynb #7dc43c5f
 FEW_CATEGORIES = 8
@@ -43,88 +47,140 @@ def ways_to_fail(condition: Condition, column: Column) -> list[Condition]:
     return [*ways, Missing(name)] if column.gaps else ways
 
 # %% ../../nbs/internals/explain/facts.ipynb #130996eb
-SHORT, NEARLY_ALL = 60, 0.8
+SHORT = 60  # a model of more patterns than this is not read line by line
+NEARLY_ALL = 0.8
 
 
 class Fact(NamedTuple):
-    """Whether a fact sets a row apart from the rest, and its points. The greater comes first."""
+    """Whether a fact sets a row apart from the rest, and its points. The greater comes first.
+
+    `assumed` is 1 if it holds for any blank that counts as the worst, as in `PatternSet.assumed`.
+    """
 
     telling: bool = False
     points: float = 0.0
-
-    def plus(self, other: Fact) -> Fact:
-        """The same fact, as two patterns give it."""
-        return Fact(self.telling or other.telling, self.points + other.points)
+    assumed: int = 0
 
 
-def _missed(
-    protective: list[tuple[Pattern, float, float]], schema: Schema, short: bool
-) -> dict[Condition, Fact]:
-    """The ways to miss protective patterns, given each pattern with its points and its share of the rows."""
-    needing: dict[Condition, list[tuple[float, float]]] = defaultdict(list)
-    for pattern, points, share in protective:
-        for part in pattern:
-            needing[part].append((points, share))
-    lost: dict[Condition, list[tuple[float, float]]] = defaultdict(list)
-    for part, patterns in needing.items():
-        for way in ways_to_fail(part, schema[part.column]):
-            lost[way] += patterns
-    for way in lost if short else ():
-        ruled_out = (part for part in needing if part.column == way.column and intersect(part, way) is None)
-        lost[way] = [pattern for part in ruled_out for pattern in needing[part]]
-    return {
-        way: Fact(max(shares) >= 1 - NEARLY_ALL, sum(points) if short else max(points))
-        for way, patterns in lost.items()
-        for points, shares in [zip(*patterns, strict=True)]
-    }
+def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
+    """What raises a row's risk. Without `protective`, missed patterns are no reason."""
+    worth = np.where(patterns.is_rare, patterns.weights, -patterns.weights).tolist()
+    shares = (patterns.mass.sum(axis=1) / patterns.class_mass.sum()).tolist()
+    banded = len(patterns.classes) == 2 and patterns.voters == "all" and _is_card(patterns)
+    short = banded or len(patterns) <= SHORT
+    facts: dict[Pattern, Fact] = defaultdict(Fact)
+
+    def add(pattern: Pattern, new: Fact, summed: bool = True) -> None:
+        old = facts[pattern]
+        points = old.points + new.points if summed else max(old.points, new.points)
+        facts[pattern] = Fact(old.telling or new.telling, points, max(old.assumed, new.assumed))
+
+    for block in to_bands(patterns).blocks if banded else ():
+        for band in block.bands:
+            for condition in band.conditions if band.points else ():
+                add(Pattern([condition]), Fact(True, band.points))
+    for pattern, points, share, assumed in zip(
+        patterns, worth, shares, patterns.assumed.tolist(), strict=True
+    ):
+        if banded and len(pattern) == 1:
+            continue
+        if points > 0:
+            add(pattern, Fact(banded or share <= NEARLY_ALL, points, assumed))
+        elif points < 0 and protective and (short or share > 0.5 or _lead(patterns) > 0):
+            for way in (way for part in pattern for way in ways_to_fail(part, patterns.schema[part.column])):
+                add(Pattern([way]), Fact(share >= 1 - NEARLY_ALL, -points, -assumed), summed=short)
+    return facts
+
+
+def _is_card(patterns: PatternSet) -> bool:
+    return patterns.start is not None and to_points(patterns).scale == 1
+
+
+def _lead(patterns: PatternSet) -> float:
+    """The rare class's lead on a row that matches nothing."""
+    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
+    return float(start[patterns.rare] - np.delete(start, patterns.rare).max())
+
+# %% ../../nbs/internals/explain/facts.ipynb #e8c72a4d
+class Reason(NamedTuple):
+    """A fact, with the words for each of its conditions, those for a blank that was filled in, and its figure."""
+
+    pattern: Pattern
+    assumed: int
+    words: tuple[str, ...]
+    if_blank: tuple[str, ...]
+    figure: str
+
+    @property
+    def column(self) -> str | None:
+        """The column of a reason that names only one. A row gets no more than one such reason for each column."""
+        return self.pattern.conditions[0].column if len(self.pattern) == 1 else None
+
+    def text(self, blanks: Collection[str] = ()) -> str:
+        """The reason of a row whose blanks in some columns were filled in."""
+        parts = zip(self.pattern, self.words, self.if_blank, strict=True)
+        return (
+            " and ".join(blank if part.column in blanks else own for part, own, blank in parts) + self.figure
+        )
+
+
+def _words(condition: Condition, column: Column, wording: Mapping[str, str]) -> tuple[str, str]:
+    """What is said of a row that meets a condition, and of one whose blank was filled in."""
+    name, own, band = column.name, wording.get(column.name), band_text(condition, column)
+    blank = wording.get(f"{name} is missing")
+    if blank is None and own is not None and "{band}" in own:
+        blank = own.replace("{band}", "blank")
+    if isinstance(condition, Missing) and not condition.negated:
+        words = blank or str(condition)
+    elif own is not None:
+        words = own.replace("{band}", band)
+    else:
+        words = f"{quote_name(name)} from {band}" if is_run(condition, column) else str(condition)
+    return words, blank or f"{quote_name(name)} was blank"
+
+
+def checked_wording(wording: Mapping[str, str] | None, schema: Schema) -> dict[str, str]:
+    """A user's words, whose keys must be columns, or columns followed by "is missing"."""
+    if not isinstance(wording, Mapping | None):
+        raise TypeError(f"wording must be a dict from columns to their words, not {wording!r}.")
+    named = {str(key): words for key, words in (wording or {}).items()}
+    for key, words in named.items():
+        schema[key if key in schema.positions else key.removesuffix(" is missing")]
+        if not isinstance(words, str) or not words.strip():
+            raise ValueError(f"The wording of {key!r} must be text, not {words!r}.")
+    return named
 
 # %% ../../nbs/internals/explain/facts.ipynb #c5f222d0
 NO_REASON = "nothing raises its risk"
 
 
-class Reason(NamedTuple):
-    """It holds for a row that matches `pattern`, and none of the patterns at the list's positions `unless`."""
-
-    pattern: Pattern
-    text: str
-    strength: float
-    unless: tuple[int, ...] = ()
-
-
-def possible_reasons(patterns: PatternSet) -> list[Reason]:
+def possible_reasons(patterns: PatternSet, wording: Mapping[str, str] | None = None) -> list[Reason]:
     """Every fact that raises a row's risk under a model, strongest first."""
-    worth = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
-    shares = patterns.mass.sum(axis=1) / patterns.class_mass.sum()
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
-    lead = start[patterns.rare] - np.delete(start, patterns.rare).max()
-    rules = patterns.voters == "first" or (lead <= 0 and bool((worth > -lead).all()))
-
-    facts: dict[Pattern, Fact] = defaultdict(Fact)
-    protective, short = [], len(patterns) <= SHORT
-    for pattern, points, share in zip(patterns, worth.tolist(), shares.tolist(), strict=True):
-        if points > 0:
-            facts[pattern] = facts[pattern].plus(Fact(share <= NEARLY_ALL, points))
-        elif points < 0 and (lead > 0 or (not rules and (short or share > 0.5))):
-            protective.append((pattern, -points, share))
-    matched = set(facts)
-    for way, missed in _missed(protective, patterns.schema, short).items():
-        facts[Pattern([way])] = facts[Pattern([way])].plus(missed)
+    wording = checked_wording(wording, patterns.schema)
+    in_order = patterns.voters == "first"
+    rules = in_order or (patterns.start is None and bool((patterns.is_rare & (patterns.weights > 0)).all()))
+    facts = _facts(patterns, protective=not rules or _lead(patterns) > 0)
 
     reasons: list[Reason] = []
-    said: dict[str, dict[int, Condition]] = defaultdict(dict)  # each column's widest facts so far
-    for fact in facts if patterns.voters == "first" else sorted(facts, key=facts.__getitem__, reverse=True):
-        unless: tuple[int, ...] = ()
-        if len(fact) == 1:
-            (new,) = fact
-            earlier = said[new.column]
-            if fact not in matched:
-                if any(implies(new, old) for old in earlier.values()):
-                    continue
-                unless = tuple(at for at, old in earlier.items() if intersect(new, old) is not None)
-            said[new.column] = {at: old for at, old in earlier.items() if not implies(old, new)}
-            said[new.column][len(reasons)] = new
-        points = facts[fact].points
-        figure = np.format_float_positional(points, 3, fractional=False, trim="-", sign=True)
-        text = str(fact) if rules else f"{fact} ({f'{points:+.0f}' if points >= 100 else figure})"
-        reasons.append(Reason(fact, text, points, unless))
+    said: dict[str, list[Reason]] = defaultdict(list)
+    for pattern in facts if in_order else sorted(facts, key=lambda one: facts[one][:2], reverse=True):
+        _, points, assumed = facts[pattern]
+        first, *more = pattern
+        if not more and any(
+            old.assumed >= assumed and implies(first, *old.pattern) for old in said[first.column]
+        ):
+            continue  # a stronger reason always speaks for its column
+        digits = np.format_float_positional(points, 3, fractional=False, trim="-", sign=True)
+        figure = f"{points:+.0f}" if points >= 100 else digits
+        worded = (_words(part, patterns.schema[part.column], wording) for part in pattern)
+        words, if_blank = zip(
+            *([text.replace("{points}", figure[1:]) for text in both] for both in worded), strict=True
+        )
+        keys = (f"{part.column} is missing" if isinstance(part, Missing) else part.column for part in pattern)
+        plain = rules or all(
+            part.column in wording or key in wording for part, key in zip(pattern, keys, strict=True)
+        )
+        reasons.append(Reason(pattern, assumed, words, if_blank, "" if plain else f" ({figure})"))
+        if not more:
+            said[first.column].append(reasons[-1])
     return reasons

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -85,30 +85,51 @@ def _vote(patterns: PatternSet, tests: list[str], dialect: Dialect) -> list[Stag
 MAX_REASONS = 250
 
 
+def _marks(tests: Iterable[str], dialect: Dialect) -> str:
+    """A text with a mark for each test that holds."""
+    marks = (f"CASE WHEN {test} THEN '#{number:04}' ELSE '' END" for number, test in enumerate(tests))
+    return dialect.concat(["''", *marks], "\n    ")
+
+
+def _marked(marks: str, number: int) -> str:
+    return f"{marks} LIKE '%#{number:04}%'"
+
+
+def _spelt(marks: str, texts: Iterable[str], dialect: Dialect) -> str:
+    """The texts that are marked, end to end. Each starts with a separator of two characters, and the first's is cut."""
+    parts = (
+        f"CASE WHEN {_marked(marks, number)} THEN {text} ELSE '' END" for number, text in enumerate(texts)
+    )
+    joined = dialect.concat(["''", *parts], "\n    ")
+    return f"COALESCE(STUFF({joined}, 1, 2, ''), '')" if dialect.name == "tsql" else f"SUBSTR({joined}, 3)"
+
+
 def _reason_marks(
-    reasons: list[Reason], test: Callable[[Condition], str], dialect: Dialect, top: int = 3
-) -> str:
-    """The marks of a row's strongest reasons."""
-    holds = [" AND ".join(map(test, reason.pattern)) for reason in reasons]
-    marks = [
-        "CASE "
-        + "".join(f"WHEN {holds[at]} THEN '' " for at in reason.unless)
-        + f"WHEN {holds[number]} THEN '#{number:03}' ELSE '' END"
-        for number, reason in enumerate(reasons)
-    ]
-    joined = dialect.concat(["''", *marks], "\n    ")
-    return f"{'SUBSTRING' if dialect.name == 'tsql' else 'SUBSTR'}({joined}, 1, {4 * top})"
+    reasons: list[Reason], columns: dict[str, ColumnSQL], dialect: Dialect, top: int = 3
+) -> tuple[Stage, str]:
+    """The stage that finds each column's first reason, and the marks of a row's strongest reasons."""
+    alone, tests = defaultdict(list), []
+    for number, reason in enumerate(reasons):
+        holds = " AND ".join(columns[part.column].test(part, reason.assumed) for part in reason.pattern)
+        if reason.column is not None:
+            first = f"why__{columns[reason.column].alias}"
+            alone[first].append((holds, number))
+            holds = f"{first} = {number}"
+        tests.append(holds)
+    cut = f"{'SUBSTRING' if dialect.name == 'tsql' else 'SUBSTR'}({_marks(tests, dialect)}, 1, {5 * top})"
+    return {first: (case(branches, -1), int) for first, branches in alone.items()}, cut
 
 
-def _reason_texts(reasons: list[Reason], marks: str, dialect: Dialect) -> str:
-    """The words for those marks."""
-    texts = [
-        f"CASE WHEN {marks} LIKE '%#{number:03}%' THEN {dialect.literal('; ' + reason.text)} ELSE '' END"
-        for number, reason in enumerate(reasons)
-    ]
-    joined = dialect.concat(["''", *texts], "\n    ")
-    words = f"STUFF({joined}, 1, 2, '')" if dialect.name == "tsql" else f"SUBSTR({joined}, 3)"
-    return f"CASE WHEN {marks} = '' THEN {dialect.literal(NO_REASON)} ELSE {words} END"
+def _reason_text(reason: Reason, blank: dict[str, str], dialect: Dialect) -> str:
+    """A reason after its separator, given the test for a blank in each column whose blanks are filled in."""
+    pieces = []
+    for at, (part, *both) in enumerate(zip(reason.pattern, reason.words, reason.if_blank, strict=True)):
+        end = reason.figure if at == len(reason.pattern) - 1 else ""
+        own, if_blank = (dialect.literal(f"{' and ' if at else '; '}{words}{end}") for words in both)
+        pieces.append(
+            f"CASE WHEN {blank[part.column]} THEN {if_blank} ELSE {own} END" if part.column in blank else own
+        )
+    return dialect.concat(["''", *pieces]) if pieces[1:] else pieces[0]
 
 # %% ../../nbs/internals/export/sql.ipynb #e71894e3
 def _check(patterns: PatternSet, dialect: Dialect) -> None:
@@ -144,19 +165,6 @@ def _columns(
     return columns
 
 
-def _unknown_columns(filled: list[ColumnSQL], marks: str, dialect: Dialect) -> tuple[str, str]:
-    """The marks of the columns whose blank is filled in, and their names, given those marks."""
-    found, names = ["''"], ["''"]
-    for number, one in enumerate(filled):
-        found.append(f"CASE WHEN {one.blank} THEN '#{number};' ELSE '' END")
-        names.append(
-            f"CASE WHEN {marks} LIKE '%#{number};%' THEN {dialect.literal(', ' + one.column.name)} ELSE '' END"
-        )
-    joined = dialect.concat(names, "\n    ")
-    text = f"COALESCE(STUFF({joined}, 1, 2, ''), '')" if dialect.name == "tsql" else f"SUBSTR({joined}, 3)"
-    return dialect.concat(found, "\n    "), text
-
-
 def _probability(model: Any, score: str, dialect: Dialect) -> str:
     if not hasattr(model, "calibration_"):
         raise ValueError(
@@ -176,6 +184,7 @@ def to_sql(
     *,
     probability: bool = False,
     reasons: bool = False,
+    wording: Mapping[str, str] | None = None,
     exact_names: bool = False,
 ) -> str:
     """A SELECT of all the table's columns, then `score`, `prediction` and last `unknown_columns`.
@@ -194,6 +203,8 @@ def to_sql(
         Whether to add `probability`, a scorecard's probability of the rare class.
     reasons : bool, default=False
         Whether to add `reasons`, the three strongest facts that raise each row's risk.
+    wording : dict, default=None
+        Your own words for some columns in those reasons; see `eprc.explain.reasons`.
     exact_names : bool, default=False
         Whether to take names only as they are spelt. Otherwise plain names are in capitals in Snowflake, and a
         column's name may also be in lower case in PostgreSQL, as when the table was made without quotes.
@@ -208,7 +219,9 @@ def to_sql(
     model, sql = patterns, find_dialect(dialect)
     patterns, reading = getattr(model, "patterns_", model), getattr(model, "reading_", Reading())
     _check(patterns, sql)
-    facts = possible_reasons(patterns) if reasons else []
+    if wording and not reasons:
+        raise ValueError("wording is for the reasons. Set reasons=True as well.")
+    facts = possible_reasons(patterns, wording) if reasons else []
     if len(facts) > MAX_REASONS:
         raise ValueError(
             f"The model has {len(facts):,} possible reasons, and a query takes {MAX_REASONS}. Keep fewer patterns."
@@ -258,13 +271,18 @@ def to_sql(
     }
     if probability:
         results["probability"] = _probability(model, results["score"], sql)
+    filled = [name for name in known if name in columns and patterns.schema[name].fills]
+    stages[-1]["total__blanks"] = _marks((columns[name].blank for name in filled), sql), str
+    blanks = result_of("total__blanks", sql)
     if reasons:
-        stages[-1]["total__reasons"] = _reason_marks(facts, test, sql), str
-        results["reasons"] = _reason_texts(facts, result_of("total__reasons", sql), sql)
-
-    filled = [columns[name] for name in known if name in columns and patterns.schema[name].fills]
-    marks, results["unknown_columns"] = _unknown_columns(filled, result_of("total__blanks", sql), sql)
-    stages[-1]["total__blanks"] = marks, str
+        firsts, marks = _reason_marks(facts, columns, sql)
+        stages[-1]["total__reasons"] = marks, str
+        stages.insert(-1, firsts)
+        blank = {name: _marked(blanks, number) for number, name in enumerate(filled)}
+        given = result_of("total__reasons", sql)
+        texts = _spelt(given, (_reason_text(fact, blank, sql) for fact in facts), sql)
+        results["reasons"] = f"CASE WHEN {given} = '' THEN {sql.literal(NO_REASON)} ELSE {texts} END"
+    results["unknown_columns"] = _spelt(blanks, (sql.literal(f", {name}") for name in filled), sql)
 
     taken, added = {name.lower() for name in known}, {}
     for name, expression in results.items():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from os import PathLike
 from typing import Any, Self, cast, get_args
@@ -164,6 +164,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         The labels, sorted.
     pos_label_ : label
         The rare class.
+    target_ : str or None
+        The name of y, if it had one.
     columns_ : DataFrame
         How each column was read, why any was left out, how well it predicts alone, in how many patterns
         it appears and, if in any, its typical value.
@@ -182,6 +184,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     patterns_: PatternSet
     notes_: tuple[str, ...]
     roles_: dict[str, str]
+    target_: str | None = None
     _remedy = "Relax the miner's limits or the steps."
 
     def _fit(self, table: Table) -> PatternSet:
@@ -212,6 +215,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
             **roles,
         )
         self.reading_ = Reading.of(X)
+        self.target_ = name if isinstance(name := getattr(y, "name", None), str) and name else None
         return table
 
     def _table_again(
@@ -244,7 +248,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.pos_label_ = table.classes.tolist()[table.rare]
         self.accuracy_alone_, self.roles_ = accuracy_alone(table), table.roles
         self.notes_ = table.notes + _nearly_perfect(patterns, table, self.accuracy_alone_)
-        self.training_, self.profile_ = Training.of(table), None
+        self.training_, self.profile_ = replace(Training.of(table), target=self.target_), None
         self._settle_columns()
         self.profile_ = defer_profile(self.patterns_, table, self._lines().conditions)
         self.n_categories_ = np.array([len(column.categories) for column in table.schema.columns])
@@ -473,12 +477,15 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._rows(X)
         return explain(self.patterns_, X, top)
 
-    def reasons(self, X: Any, top: int = 3) -> pd.Series[str]:
-        """For each row, the `top` facts about it that raise its risk most, as one text."""
+    def reasons(self, X: Any, top: int = 3, *, wording: Mapping[str, str] | None = None) -> pd.Series[str]:
+        """For each row, the `top` facts about it that raise its risk most, as one text.
+
+        `wording` gives your own words for some columns; see `eprc.explain.reasons`.
+        """
         from eprc.explain import reasons
 
         self._rows(X)
-        return reasons(self.patterns_, X, top)
+        return reasons(self.patterns_, X, top, wording=wording)
 
     def to_sql(
         self,
@@ -487,6 +494,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         *,
         probability: bool = False,
         reasons: bool = False,
+        wording: Mapping[str, str] | None = None,
         exact_names: bool = False,
     ) -> str:
         """A SELECT of all the table's columns, then `score`, `prediction` and last `unknown_columns`.
@@ -502,6 +510,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
             Also return the rare class's probability. Only a scorecard has one.
         reasons : bool, default=False
             Also return the reasons for each alert.
+        wording : dict, default=None
+            Your own words for some columns in those reasons; see `eprc.explain.reasons`.
         exact_names : bool, default=False
             Take names exactly as they are spelt. Otherwise plain names may be folded, as PostgreSQL and
             Snowflake fold unquoted ones.
@@ -509,7 +519,15 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         from eprc.export.sql import to_sql
 
         check_is_fitted(self, "patterns_")
-        return to_sql(self, table, dialect, probability=probability, reasons=reasons, exact_names=exact_names)
+        return to_sql(
+            self,
+            table,
+            dialect,
+            probability=probability,
+            reasons=reasons,
+            wording=wording,
+            exact_names=exact_names,
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, for `eprc.load_model`."""

@@ -152,6 +152,7 @@ def _model(saved: SavedModel) -> PatternModel:
     model.accuracy_alone_ = np.array([column.accuracy_alone for column in saved.columns], np.float64)
     model.n_categories_ = np.array([column.n_categories for column in saved.columns])
     model.training_, model.roles_, model.notes_ = saved.training, saved.roles, tuple(saved.notes)
+    model.target_ = saved.training.target
     model.reading_, model.profile_ = saved.reading or Reading(), saved.profile
     if saved.named:
         model.feature_names_in_ = np.array(list(patterns.schema.positions), object)

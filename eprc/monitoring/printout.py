@@ -5,6 +5,7 @@
 # %% ../../nbs/internals/monitoring/printout.ipynb #4a7d04bd
 from __future__ import annotations
 
+from collections.abc import Sequence
 from textwrap import fill, wrap
 from typing import Any
 
@@ -52,17 +53,17 @@ def _as_text(table: pd.DataFrame) -> str:
 
 def _as_html(table: pd.DataFrame) -> str:
     cells, left = table_cells(table)
-    sides = ["left" if name in left else "right;white-space:nowrap" for name in cells]
+    styles = {name: f"text-align:{'left' if name in left else 'right'}" for name in cells}
+    styles["points"] = "text-align:right;font-weight:bold"
 
-    def row(texts: Any, tag: str) -> str:
+    def row(texts: Sequence[str], tag: str) -> str:
         rule = "1px solid #8886" if tag == "td" and texts[0] else "0"
-        style = f"padding:.15em .4em;vertical-align:top;border:0;border-top:{rule};text-align:"
-        return '<tr style="background:none">{}</tr>'.format(
-            "".join(
-                f'<{tag} style="{style}{side if tag == "td" else side.partition(";")[0]}">{html_text(text)}</{tag}>'
-                for text, side in zip(texts, sides, strict=True)
-            )
+        style = f"padding:.15em .4em;vertical-align:top;border:0;border-top:{rule}"
+        own = (
+            f'<{tag} style="{style};{styles[name]}">{html_text(text)}</{tag}>'
+            for name, text in zip(cells, texts, strict=True)
         )
+        return f'<tr style="background:none">{"".join(own)}</tr>'
 
     body = "".join(row(texts, "td") for texts in zip(*cells.values(), strict=True))
     return (
@@ -73,11 +74,11 @@ def _as_html(table: pd.DataFrame) -> str:
 
 # %% ../../nbs/internals/monitoring/printout.ipynb #82278cdb
 class Printout:
-    """A result made of parts, each a list of sentences or a table whose floats are shares. Empty ones are left out."""
+    """A result made of parts: a sentence that stands out, a list of sentences, or a table whose floats are shares."""
 
     _width = 10_000  # so that a log has one finding to a record
 
-    def _parts(self) -> list[list[str] | pd.DataFrame]:
+    def _parts(self) -> Sequence[str | list[str] | pd.DataFrame]:
         raise NotImplementedError
 
     def _paragraph(self, text: str) -> str:
@@ -85,19 +86,22 @@ class Printout:
         return fill(joined, self._width, break_on_hyphens=False).replace("\0", " ")
 
     def __repr__(self) -> str:
-        blocks = (
-            _as_text(part)
-            if isinstance(part, pd.DataFrame)
-            else "\n".join(map(self._paragraph, filter(None, part)))
-            for part in self._parts()
-        )
+        blocks = []
+        for part in self._parts():
+            if isinstance(part, pd.DataFrame):
+                blocks.append(_as_text(part))
+            else:
+                sentences = [part] if isinstance(part, str) else part
+                blocks.append("\n".join(self._paragraph(text) for text in sentences if text))
         return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
-        parts = (
-            _as_html(part)
-            if isinstance(part, pd.DataFrame)
-            else "".join(f"<p>{html_text(sentence)}</p>" for sentence in part if sentence)
-            for part in self._parts()
-        )
-        return f'<div class="mathjax_ignore tex2jax_ignore">{"".join(parts)}</div>'
+        blocks = []
+        for part in self._parts():
+            if isinstance(part, pd.DataFrame):
+                blocks.append(_as_html(part))
+            elif isinstance(part, str):
+                blocks += [f"<p><strong>{html_text(part)}</strong></p>"] if part else []
+            else:
+                blocks += [f"<p>{html_text(text)}</p>" for text in part if text]
+        return f'<div class="mathjax_ignore tex2jax_ignore">{"".join(blocks)}</div>'

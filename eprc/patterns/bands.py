@@ -21,7 +21,7 @@ from ..table import Rows
 from ..table.columns import Column
 
 # %% auto #0
-__all__ = ['FEW_CATEGORIES', 'Band', 'Block', 'Combination', 'Bands', 'to_bands']
+__all__ = ['FEW_CATEGORIES', 'Band', 'Block', 'Combination', 'Bands', 'band_text', 'is_run', 'to_bands']
 
 # %% ../../nbs/internals/patterns/bands.ipynb #a8ca593b
 class Band(NamedTuple):
@@ -101,6 +101,31 @@ def _range_text(part: Range) -> str:
     return f"{'from' if part.low_included else 'above'} {low}, {upper}"
 
 
+def band_text(condition: Condition, column: Column) -> str:
+    """The values that meet a condition, in the words of a card."""
+    if isinstance(condition, Range):
+        return _range_text(condition)
+    if isinstance(condition, Missing):
+        return "any value" if condition.negated else "blank"
+    names = list(map(quote_value, condition.values))
+    if is_run(condition, column):
+        return f"{names[0]} to {names[-1]}"
+    return f"other than {', '.join(names)}" if condition.negated else ", ".join(names)
+
+
+def is_run(condition: Condition, column: Column) -> bool:
+    """Whether a condition lists three or more neighbouring levels of an ordered column, in their order."""
+    if (
+        column.kind != "ordinal"
+        or not isinstance(condition, OneOf)
+        or condition.negated
+        or not condition.values[2:]
+    ):
+        return False
+    first = int(column.position(condition.values[0]))
+    return column.categories[first : first + len(condition.values)] == condition.values
+
+
 def _number_bands(pieces: list[Range], points: list[int]) -> list[Band]:
     if len(set(points)) == 1:
         return [Band((Missing(pieces[0].column, negated=True),), "any value", points[0])]
@@ -130,14 +155,13 @@ def _category_bands(column: Column, points: list[int], new: int | None) -> list[
     bands = []
     for worth, run in groupby(scored, key=lambda pair: pair[1]):
         values = tuple(value for value, _ in run)
-        names = list(map(quote_value, values))
-        text = f"{names[0]} to {names[-1]}" if column.kind == "ordinal" and names[2:] else ", ".join(names)
         if worth == new and column.kind != "ordinal" and (column.pooled or len(values) > FEW_CATEGORIES):
             named = tuple(value for value, own in scored if own != worth)
             bands.append(Band((OneOf(column.name, named, negated=True),), "any other", worth))
             new = None
         else:
-            bands.append(Band((OneOf(column.name, values),), text, worth))
+            listed = OneOf(column.name, values)
+            bands.append(Band((listed,), band_text(listed, column), worth))
     if new is None:
         return bands
     return _joining(bands, Band((OneOf(column.name, column.categories, negated=True),), "any other", new))

@@ -30,12 +30,15 @@ class Training:
         The number of entities, if any were given or noticed.
     version : str or None
         The release of eprc that made the model. A version 1 file does not say.
+    target : str or None
+        The name of y.
     """
 
     rows: int
     period: tuple[str | float, str | float] | None = None
     groups: int | None = None
     version: str | None = None
+    target: str | None = None
 
     @classmethod
     def of(cls, table: Table) -> Training:
