@@ -155,7 +155,8 @@ def connect(dialect, folder):
         server = address("EPRC_MARIADB", "use tools/with_mariadb.sh")
         with pytest.importorskip("pymysql").connect(unix_socket=server) as connection:
             database = MariaDB(dialect, connection)
-            database.run(f"CREATE OR REPLACE DATABASE {own} COLLATE utf8mb4_general_ci")
+            database.run(f"DROP DATABASE IF EXISTS {own}")
+            database.run(f"CREATE DATABASE {own} COLLATE utf8mb4_general_ci")
             database.run("SET sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES')")  # for the tests' own statements
             connection.select_db(own)
             yield database

@@ -283,3 +283,24 @@ def test_the_demo_finds_the_rare_class_with_all_three_models(run):
 def test_the_papers_models_on_an_arff_file(run, data_folder, model):
     out = run(f"fit {shlex.quote(str(data_folder / 'uci' / 'sick.arff'))} --target Class --model {model}")
     assert float(re.search(r"balanced accuracy +([\d.]+)", out)[1]) > 0.85
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the process signals itself")
+def test_a_killed_predict_leaves_no_copy_of_the_data(run):
+    script = """
+import os, signal, eprc.cli, eprc.cli.predict as p, eprc.io.cells
+eprc.io.cells.BLOCK, score = 2000, p.Scoring.__call__
+p.Scoring.__call__ = lambda s, block: score(s, block) if s.rows < 400 else os.kill(os.getpid(), signal.SIGKILL)
+eprc.cli.main()
+"""
+    words = "predict model.json pay.csv --out new/s.csv".split()
+    assert subprocess.run([sys.executable, "-c", script, *words]).returncode == -9
+    assert list(Path("new").iterdir()) == []
+
+
+def test_predict_on_a_folder_of_parts(run):
+    payments().to_parquet("parts", partition_cols="shop")
+    run("predict model.json parts --out s.parquet")
+    scored = pd.read_parquet("s.parquet").sort_values("id")
+    assert scored.prediction.tolist() == cells(io.StringIO(run("predict model.json pay.csv"))).prediction.tolist()
+    assert "part of the input" in run("predict model.json parts --out parts/s.parquet", 1)

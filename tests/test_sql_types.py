@@ -46,7 +46,7 @@ OTHERS = {
     "sqlite": {"DATE": DAYS, "TIME": TIMES},
     "duckdb": {"DATE": DAYS, "TIME": TIMES, "UUID": UUIDS},
     "postgres": {"DATE": DAYS, "TIME": TIMES, "UUID": UUIDS},
-    "mysql": {"DATE": DAYS, "TIME": TIMES, "UUID": UUIDS, "YEAR": ["2023", "2024"]},
+    "mysql": {"DATE": DAYS, "TIME": TIMES, "YEAR": ["2023", "2024"]},
 }
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,25 +17,20 @@ from importlib import import_module
 from .options import make_parser, one_line
 
 
-def run(words: Sequence[str] | None) -> int:
-    """Carry out one command line, and give its exit status."""
-    options = make_parser().parse_args(words)
-    return getattr(import_module(f"eprc.cli.{options.command}"), options.command)(options) or 0
-
-
 def main(words: Sequence[str] | None = None) -> int:
     """Run the `eprc` command on some words, or else on the process's own, and give its exit status."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a pipe on Windows would get the code page, and doubled line ends
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would get the code page
         piped = {} if sys.stdout.isatty() else {"encoding": "utf-8", "newline": ""}
         sys.stdout.reconfigure(errors="backslashreplace", **piped)  # type: ignore[arg-type]
+    options = make_parser().parse_args(words)
+    if words is None:  # the process is ours, and ends by an exception so that unfinished files are removed
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     say_once = cache(lambda text: print(f"eprc: note: {text}", file=sys.stderr))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda note, *_, **__: say_once(one_line(Warning(note)))
-            status = run(words)
+            status = getattr(import_module(f"eprc.cli.{options.command}"), options.command)(options)
             sys.stdout.flush()
     except KeyboardInterrupt:
         print("eprc: interrupted", file=sys.stderr)
@@ -45,7 +41,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         print(f"eprc: error: {one_line(error)}", file=sys.stderr)
         return 1
-    return status
+    return status or 0
 
 # %% auto #0
-__all__ = ['run', 'main']
+__all__ = ['main']

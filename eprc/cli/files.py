@@ -19,7 +19,7 @@ from ..io import respelt
 from ..io.cells import Grid, matching
 from ..io.notation import NO_VALUE, Reading
 from ..io.options import Options, ReadError, note
-from ..io.writing import atomic_path, csv_header, csv_text
+from ..io.writing import csv_header, csv_text, write_text
 from ..table.columns import suggestion
 
 
@@ -29,6 +29,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     for file in inputs:
         if final.exists() and final.samefile(file):
             raise ValueError(f"Writing {path} would overwrite the input {file}. Choose another --out.")
+        if final.is_relative_to(file.resolve()):
+            raise ValueError(f"{path} would become a part of the input {file}. Choose another --out.")
     folder = next(parent for parent in final.parents if parent.exists())
     if final.is_dir() or not folder.is_dir():
         problem = "it is a folder" if final.is_dir() else f"{folder.name} is not a folder"
@@ -55,12 +57,9 @@ def model_names(block: Grid, needed: Collection[str], known: Collection[str]) ->
 
 def write_figures(frame: pd.DataFrame, path: Path) -> None:
     """Write a table of eprc's own as CSV that a spreadsheet opens rightly."""
-    header, body = (
-        csv_header(list(frame.columns), ","),
-        csv_text(pa.Table.from_pandas(frame, None, False).columns, ","),
-    )
-    with atomic_path(path) as sibling:
-        sibling.write_text(header[0] + body[0], encoding="utf-8-sig", newline="")
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, "\ufeff" + csv_header(table.column_names, ",")[0] + csv_text(table.columns, ",")[0])
 
 # %% auto #0
 __all__ = ['check_output', 'reading_options', 'model_names', 'write_figures', 'unlabelled', 'labelled_rows']

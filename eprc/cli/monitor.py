@@ -46,7 +46,6 @@ def monitor(options: Namespace) -> int:
     result = model.monitor(X, y, by, options.period)
     print(result)
     if options.out:
-        options.out.parent.mkdir(parents=True, exist_ok=True)
         write_figures(result.to_frame(), options.out)
     return MOVED if result.moved else 0
 

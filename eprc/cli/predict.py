@@ -5,6 +5,8 @@
 # %% ../../nbs/internals/cli/predict.ipynb #3d01aed4
 from __future__ import annotations
 
+import codecs
+import shutil
 import sys
 import warnings
 from argparse import Namespace
@@ -12,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -63,10 +66,8 @@ class Scoring:
                 name = f"eprc_{name}"
             cells = cells.append_column(name, values)
         self.decimal = self.decimal if self.rows else Reading.of(X).decimal
-        self.rows, self.flagged = (
-            self.rows + len(block),
-            self.flagged + (prediction == model.pos_label_).sum(),
-        )
+        self.rows += len(block)
+        self.flagged += (prediction == model.pos_label_).sum()
         return cells
 
     def as_csv(self, tables: Iterable[pa.Table], separator: str) -> Iterator[str]:
@@ -104,15 +105,17 @@ def _write(scoring: Scoring, out: Path | None) -> None:
         return
     first = next(tables)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(out) as sibling:
+    with TemporaryFile(dir=out.parent) as draft:
         if suffix == ".parquet":
-            with pq.ParquetWriter(sibling, first.schema) as writer:
+            with pq.ParquetWriter(draft, first.schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table)
         else:
             encoding = "utf-8" if found.encoding in (None, "utf-8") else "utf-8-sig"
-            with sibling.open("w", encoding=encoding, newline="") as file:
-                file.writelines(scoring.as_csv(chain([first], tables), separator))
+            draft.writelines(codecs.iterencode(scoring.as_csv(chain([first], tables), separator), encoding))
+        draft.seek(0)
+        with atomic_path(out) as sibling, sibling.open("wb") as file:
+            shutil.copyfileobj(draft, file)
 
 
 def predict(options: Namespace) -> None:

@@ -120,8 +120,9 @@ DIALECTS = {
     "mysql": Dialect(
         "mysql",
         20_000,
-        text="CONVERT(COALESCE({0}) USING utf8mb4)",
-        shown="CAST(CONCAT({text}) AS DOUBLE)",
+        # COALESCE gives a BIT's digits, but changes those of a number, whose coercibility is 5.
+        text="CONVERT(IF(COERCIBILITY({0}) < 5, CONCAT(COALESCE({0})), CONCAT({0})) USING utf8mb4)",
+        shown="CAST({text} AS DOUBLE)",
         bigint="CAST({0} AS SIGNED)",
         is_number=f"{{text}} REGEXP '{_NUMBER}'",
         is_text="CHARSET({0}) <> 'binary'",

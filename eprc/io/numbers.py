@@ -56,14 +56,12 @@ class Numbers:
             texts = pc.if_else(matching(texts, ".*[０-９].*"), pc.utf8_normalize(texts, "NFKC"), texts)
             for sign, plain in _SIGNS.items():
                 texts = pc.replace_substring_regex(texts, sign, plain)
-            texts, units = (
-                pc.replace_substring_regex(texts, _DRESSED, part) for part in (r"\1\3\4", r"\2\5")
-            )
+            units = pc.replace_substring_regex(texts, _DRESSED, r"\2\5")
+            texts = pc.replace_substring_regex(texts, _DRESSED, r"\1\3\4")
         accepted = {mark: matching(texts, grammar) for mark, grammar in GRAMMARS.items()}
         used = [] if units is None else units.filter(accepted["."] | accepted[","]).unique().to_pylist()
-        return cls(
-            texts, sorted({unit.strip() for unit in used if not re.search(r"^$|\d|(?i:inf)", unit)}), accepted
-        )
+        used = {unit.strip() for unit in used if not re.search(r"^$|\d|(?i:inf)", unit)}
+        return cls(texts, sorted(used), accepted)
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -102,18 +100,15 @@ def plain_numbers(cells: pa.Array, gaps: Collection[str]) -> tuple[NDArray[Any],
     if not len(marked):  # whole numbers, unless some have more characters than digits
         sizes = np.abs(values)
         digits = np.floor(np.log10(np.maximum(sizes, 1))) + 1 + (values < 0)
-        marked, values = (
-            np.flatnonzero(np.asarray(pc.binary_length(cells)) > digits),
-            whole_if_possible(values),
-        )
+        marked = np.flatnonzero(np.asarray(pc.binary_length(cells)) > digits)
+        values = whole_if_possible(values)
         if (sizes >= 1e15).any():
             return None
         if not len(marked):
             return values, ""
     examples = (cells[row].as_py() for row in marked[:200])
-    return (
-        (values, mark) if any(mark in cell and not _DOUBTFUL.fullmatch(cell) for cell in examples) else None
-    )
+    proven = any(mark in cell and not _DOUBTFUL.fullmatch(cell) for cell in examples)
+    return (values, mark) if proven else None
 
 
 def _cast(cells: pa.Array, mark: str) -> NDArray[np.float64] | None:

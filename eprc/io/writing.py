@@ -62,38 +62,28 @@ _HARMLESS = r"[\s\pZ]*[+-]([\d\pZ().,'’/%$€£-]*([eE][+-]?\d+)?[\pL\pZ\d.,/%
 _REFERENCE = r"(.*[^\pL\d.])?[A-Za-z]{1,3}\$?\d+([^\pL].*)?"
 
 
-def _texts(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _texts(cells: pa.ChunkedArray) -> pa.Array:
     """A column of any type as text, which is empty where a value is missing."""
     if cells.type.num_fields or re.match("extension|duration|.*binary", str(cells.type)):
-        cells = pa.chunked_array(
-            [[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string()
-        )
-    texts = cells.cast(pa.string()).fill_null("")
-    return (
-        pc.replace_substring_regex(texts, r"\.0+(Z|[-+]\d+)?$", r"\1")
-        if pa.types.is_temporal(cells.type)
-        else texts
-    )
+        return pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+    texts = cells.cast(pa.string()).fill_null("").combine_chunks()
+    if pa.types.is_temporal(cells.type):
+        return pc.replace_substring_regex(texts, r"\.0+(Z|[-+]\d+)?$", r"\1")
+    return texts
 
 
 def csv_text(columns: Sequence[pa.ChunkedArray], separator: str) -> tuple[str, int]:
     """Some columns as spreadsheet-safe CSV records, and the number of cells that were given an apostrophe."""
     fields, guarded = [], 0
-    for cells in columns:
-        texts = _texts(cells).combine_chunks()
+    for texts in map(_texts, columns):
         if (risky := matching(texts, _FORMULA)).any():
             signed = texts.filter(risky)
             risky[risky] = ~matching(signed, _HARMLESS) | matching(signed, _REFERENCE)
-            texts, guarded = (
-                pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts),
-                guarded + risky.sum(),
-            )
+            texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+            guarded += risky.sum()
         if (special := matching(texts, f'(?s).*["\\r\\n{re.escape(separator)}].*')).any():
-            texts = pc.if_else(
-                special,
-                pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', ""),
-                texts,
-            )
+            quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+            texts = pc.if_else(special, quoted, texts)
         fields.append(texts)
     return "\n".join([*pc.binary_join_element_wise(*fields, separator).to_pylist(), ""]), int(guarded)
 
