@@ -148,6 +148,8 @@ def test_a_pipe_gets_utf8_whatever_the_code_page(run, monkeypatch):
 def test_monitor_tells_a_scheduler(run):
     assert "Nothing has moved" in run("monitor model.json pay.csv --target fraud --out figures.csv")
     assert not pd.read_csv("figures.csv").moved.any()
+    payments().assign(Fraud=lambda frame: frame.Fraud.mask(frame.id >= 450)).to_csv("late.csv", index=False)
+    assert re.search(r"labelled.*\n.*\nall +600 .* 450 ", run("monitor model.json late.csv --target fraud"))
     payments().assign(amount=-999).to_csv("blank.csv", index=False)
     assert "Column 'amount'" in run("monitor model.json blank.csv", 3)
 
@@ -161,6 +163,7 @@ def test_rules_by_value_for_later_rows_of_other_customers(run):
     model = eprc.load_model("o/model.json")
     assert model.roles_ == {"groups": "who", "time": "booked", "value": "amount"}
     assert str(model.patterns_[0]) == "amount > 890"
+    assert "missed value" in run("monitor o/model.json pay.csv --target fraud")
     assert "value caught" in out and "2024-05" in out and "2024-02" not in out
     assert "2024-03" in run("monitor o/model.json pay.csv --period M")
 

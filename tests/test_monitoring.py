@@ -167,7 +167,7 @@ def test_compare_by_hand():
     assert found.lines.new.tolist() == ["amount > 700", 'place = "abroad"', "", 'channel = "phone"']
     assert found.gained.tolist() == [109, 116, 122] and found.lost.tolist() == [102, 107, 112]
     assert found.alerts.rare_rows.to_dict() == {"old": 6, "new": 5, "kept": 5, "gained": 0, "lost": 1}
-    assert re.search(r"was +amount > \[500\]\nnow +amount > \[700\]", str(found))
+    assert re.search(r"was +\[amount > 500\]\nnow +\[amount > 700\]", str(found))
     assert "rare_rows" not in eprc.compare(old, new, X).alerts
     with pytest.raises(ValueError, match="flags 'ok'"):
         eprc.compare(old, eprc.PatternRules(pos_label="ok").fit(X, y), X)

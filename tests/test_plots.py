@@ -196,16 +196,20 @@ def test_long_patterns_are_whole_inside_the_figure_and_apart():
 def test_a_card_and_a_rule_list_are_drawn_as_they_are_printed():
     X, y = eprc.example.machines(400, share=0.1)
     card, rules = eprc.PatternScorecard(4, teacher=True).fit(X, y), eprc.PatternRules(3).fit(X, y)
-    ax, printed = plots.card(card, ax=new_axes()), card.card().to_frame()
-    assert [label.get_text() for label in ax.get_yticklabels()] == printed["pattern"][1:].tolist()
-    assert [bar.get_width() for bar in ax.patches] == printed["points"][1:].tolist()
-    assert f"Start at {printed['points'].iloc[0]:+d};" in ax.get_xlabel()
+    ax, printed = (
+        plots.card(card, ax=new_axes()),
+        card.card().table.query("points != 0").dropna(subset="points"),
+    )
+    assert [bar.get_width() for bar in ax.patches] == printed["points"].tolist()
+    for label, value in zip(ax.get_yticklabels(), printed["value"], strict=True):
+        assert value.partition(" (also")[0] in label.get_text()
+    assert card.card().verdict[:-1] in ax.get_xlabel()
     ax = plots.card(rules, ax=new_axes())
     assert [label.get_text() for label in ax.get_yticklabels()] == rules.rules_["rule"].tolist()
 
     table = card.risk_table(X, y)
     ax = plots.risk_table(table, ax=new_axes(4.6))
-    observed, predicted = (line.get_xdata()[::-1] for line in ax.lines)
+    observed, predicted = (line.get_xdata()[::-1] for line in (ax.lines[0], ax.lines[-1]))
     assert observed == pytest.approx(table["observed"]) and predicted == pytest.approx(table["predicted"])
     shaded = ax.get_yticks() < ax.patches[0].get_height()
     assert shaded[::-1].tolist() == table["flagged"].tolist() and flaws(ax.figure) == []

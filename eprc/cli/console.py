@@ -8,13 +8,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 from .options import in_options
-from ..core import Array
 from ..core.display import printable, text_table
-from ..reporting.findings import Review, figure_text
-from ..reporting.sections import group_section
+from ..reporting.findings import Review
+from ..reporting.sections import Section, evidence_section, figures_section, group_section
 
 
 def _paragraph(text: str, indent: str = "") -> str:
@@ -27,46 +25,32 @@ def _paragraph(text: str, indent: str = "") -> str:
     )
 
 
-def _pattern_table(found: Review) -> list[str]:
-    """The card; or the rules or the best patterns, with the rare rows among those that each matches."""
-    model, shown = found.model, found.shown
-    if hasattr(model, "risk_table"):
-        return [str(replace(model.card(), cautions=()))]
-    columns: dict[str, list[Any]] = {}
-    if hasattr(model, "rules_"):
-        columns[""] = ["existing" if old else "new" for old in model.rules_["existing"]]
-
-    def hits(counts: Array) -> list[str]:
-        return [f"{own[shown.rare]:,} of {own.sum():,}" for own in counts]
-
-    columns["training"] = hits(shown.counts)
-    columns[found.rows] = hits(found.evidence[[f"rows_{label}" for label in model.classes_]].to_numpy())
-    total, rare = len(model.patterns_), model.patterns_.is_rare.sum()
-    voting = f"{total:,} patterns vote, {rare:,} of them for {model.pos_label_!r}. Its best short ones:"
-    above, below = (model.card().instruction, model.card().note) if hasattr(model, "card") else (voting, "")
-    legend = f"Counts are the rare rows, of all the rows that a pattern matches. {below}"
-    table = text_table(columns | {"pattern": list(found.evidence["pattern"])}, ["pattern", ""])
-    return [_paragraph(above), "", *table, "", _paragraph(legend, "  ")]
+def _table(section: Section | None) -> list[str]:
+    """One of the report's tables, without the small notes."""
+    if section is None:
+        return []
+    columns = {name: [entry.text for entry in entries] for name, entries in section.table.items()}
+    return [f"{printable(section.title)}, on {section.rows} rows:", *text_table(columns, section.words)]
 
 
-def describe(found: Review, n_rows: int, said: Collection[str] = ()) -> str:
+def describe(found: Review, said: Collection[str] = ()) -> str:
     """A model's patterns, its figures on some rows, and the cautions that have not been `said` yet."""
-    figures = found.figures
-    ends = figures[["low", "high"]].map(figure_text).to_numpy()
-    columns = {
-        f"On {n_rows:,} {found.rows} rows": list(figures.index),
-        "": list(figures["estimate"].map(figure_text)),
-        "95% interval": ["-" if low == "-" else f"{low} to {high}" for low, high in ends],
-        " ": list(figures["meaning"]),
-    }
-    parts = [
-        _pattern_table(found),
-        text_table(columns, [name for name in columns if name]),
+    model = found.model
+    if hasattr(model, "card"):
+        parts = [[str(replace(model.card(), cautions=()))]]
+    else:
+        parts = [
+            [
+                f"{len(model.patterns_):,} patterns vote. These are the best short ones for {model.pos_label_!r}."
+            ]
+        ]
+    if not hasattr(model, "risk_table"):
+        parts.append(_table(evidence_section(found)))
+    parts += [
+        _table(figures_section(found)),
         list(map(_paragraph, found.result)),
+        _table(group_section(found)),
     ]
-    if section := group_section(found):
-        groups = {name: [entry.text for entry in entries] for name, entries in section.table.items()}
-        parts.append(text_table(groups, section.words))
     parts.append([_paragraph(in_options(text), "Caution: ") for text in found.cautions if text not in said])
     return "\n\n".join("\n".join(part) for part in parts if part)
 

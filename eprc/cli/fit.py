@@ -220,7 +220,7 @@ def fit(options: Namespace) -> None:
     print(f"{printable(options.file.name)}: {len(X):,} rows and {X.shape[1]:,} columns besides {y.name!r}.")
     print(f"The rare class is {rare!r}, with {(y == rare).sum():,} rows ({(y == rare).mean():.1%}).")
     print(f"{type(model).__name__} was fitted on {_split_text(table, len(train), len(test))}\n")
-    print(describe(found, len(judged), notes), flush=True)
+    print(describe(found, notes), flush=True)
     if options.out:
         write_folder(options, model, found, patterns, str(y.name))
         print(f"\nWrote {', '.join(OUTPUTS)} in {printable(options.out)}")

@@ -106,29 +106,29 @@ def _bands(old: Any, new: Any, X: Any) -> pd.DataFrame:
     return pd.DataFrame(pairs, columns=["column", "old", "old_weight", "new", "new_weight"])
 
 
-def _marked(text: str, other: str) -> str:
-    """A text with brackets round the words that another text, if there is one, does not have there."""
-    words = text.split(" ")
-    parts = []
-    for tag, start, stop, *_ in SequenceMatcher(None, words, (other or text).split(" ")).get_opcodes():
-        if run := " ".join(words[start:stop]):
-            parts.append(run if tag == "equal" else f"[{run}]")
-    return " ".join(parts)
+def _marked(text: str, other: str, separator: str) -> str:
+    """A text with brackets round the parts that another does not have."""
+    return separator.join(
+        part if part in other.split(separator) else f"[{part}]" for part in text.split(separator)
+    )
 
 
 def _old_above_new(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
     """A row for each entry that is kept, dropped or added, and two for each that has changed."""
-    rows = []
+    rows, banded = [], "column" in pairs
     for status, subject, old, before, new, after in pairs.itertuples(index=False):
         if status == "changed":
+            separator = ", " if banded and subject != "together" else " and "
             change = f"{after - before:+.4g}" if after != before else ""
-            rows.append(("was", subject, _marked(old, new), f"{before:+.4g}", ""))
-            rows.append(("now", subject, _marked(new, old), f"{after:+.4g}", change))
+            rows.append(("was", subject, _marked(old, new, separator), before, ""))
+            rows.append(("now", subject, _marked(new, old, separator), after, change))
         else:
-            rows.append((status, subject, old or new, f"{before if old else after:+.4g}", ""))
-    banded = "column" in pairs
+            rows.append(
+                ("" if status == "kept" else status, subject, old or new, before if old else after, "")
+            )
     names = ["", "column", "value"] if banded else ["", "label", "line"]
-    table = pd.DataFrame(rows, columns=[*names, "points", "change"]).replace({"": {"kept": ""}})
+    table = pd.DataFrame(rows, columns=[*names, "points", "change"])
+    table["points"] = table["points"].map(int if banded else "{:+.4g}".format)
     return table if weighed else table[["", "line"]]
 
 
@@ -159,7 +159,7 @@ class Comparison(Printout):
     alerts : DataFrame
         The `rows` and their `share` that the old model and the new one flag, and the alerts that are kept, gained and
         lost. With labels, also the `rare_rows` among them, and their `precision` and `recall`. If a model was fitted
-        with a `value` column, the `flagged_value`; and with labels the `rare_value`, and its share, `value_caught`.
+        with a `value` column, the `flagged_value`; and with labels the `caught_value`, and its share, `value_caught`.
     gained, lost : Index
         The rows that only the new model flags, and those that only the old one does.
     """
@@ -183,8 +183,8 @@ class Comparison(Printout):
             f"Both flag {was}." if was == now else f"The old model flags {was}, and the new one {now}.",
             f"Alerts: {len(self.gained):,} gained, {len(self.lost):,} lost.",
         ]
-        if "rare_value" in self.alerts:
-            before, after = map(amount_text, self.alerts.rare_value[["old", "new"]])
+        if "caught_value" in self.alerts:
+            before, after = map(amount_text, self.alerts.caught_value[["old", "new"]])
             sentences.append(f"The value caught goes from {before} to {after}.")
         if len(pairs) > MAX_SHOWN:
             pairs = pairs[pairs.status != "kept"].head(MAX_SHOWN)
@@ -237,7 +237,7 @@ def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
         alerts["precision"] = share(hits, (flagged & known).sum(axis=1))
         alerts["recall"] = share(hits, rare.sum())
         if value is not None:
-            alerts["rare_value"] = flagged @ (value * rare)
+            alerts["caught_value"] = flagged @ (value * rare)
             alerts["value_caught"] = share(flagged @ (value * rare), value @ rare)
     weighed = not (hasattr(old, "rules_") and hasattr(new, "rules_"))
     banded = all(hasattr(model, "risk_table") and len(model.classes_) == 2 for model in (old, new))

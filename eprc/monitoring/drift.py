@@ -201,7 +201,7 @@ class _Counter:
                 [*wholes, count(known & flagged), count(rare)],
             )
             totals["labelled"] = count(known)
-            worth |= {"rare_value": rare & flagged, "missed_value": rare & ~flagged}
+            worth |= {"caught_value": rare & flagged, "missed_value": rare & ~flagged}
         if (value := read_amounts(rows, self.roles.get("value"))) is not None:
             totals |= {name: np.bincount(group, value * own, len(keys)) for name, own in worth.items()}
         entities = None
@@ -217,8 +217,8 @@ class _Counter:
 def _totals(counts: _Counts, periods: list[str]) -> pd.DataFrame:
     """The table of `Monitoring.totals`."""
     totals = pd.DataFrame(np.vstack([counts.totals, counts.totals.sum()]), periods, counts.totals.columns)
-    if "rare_value" in totals:
-        totals["value_caught"] = totals.rare_value / (totals.rare_value + totals.missed_value)
+    if "caught_value" in totals:
+        totals["value_caught"] = totals.caught_value / (totals.caught_value + totals.missed_value)
     if "labelled" in totals and totals.labelled["all"] < counts.wholes[0].sum():
         return totals.astype({"labelled": "Int64"})
     return totals.drop(columns="labelled", errors="ignore")

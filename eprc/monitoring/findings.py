@@ -33,7 +33,11 @@ def read_amounts(rows: Rows, name: str | None) -> Array | None:
     """What each row is worth, if the rows have the column of that name."""
     if name is None or name not in rows.source:
         return None
-    return pd.to_numeric(pd.Series(rows.source[name]), errors="coerce").to_numpy(float, na_value=0)
+    return (
+        pd.to_numeric(pd.Series(rows.source[name]), errors="coerce")
+        .replace([np.inf, -np.inf], 0)
+        .to_numpy(float, na_value=0)
+    )
 
 
 def amount_text(amount: float) -> str:
@@ -42,10 +46,13 @@ def amount_text(amount: float) -> str:
 
 
 def for_printing(table: pd.DataFrame, index: str) -> pd.DataFrame:
-    """A table with its index as a column, words for its headings, and its sums of values as text."""
-    for name in table.columns.intersection(["flagged_value", "rare_value", "missed_value"]):
-        texts = ["" if pd.isna(amount) else amount_text(amount) for amount in table[name]]
-        table = table.assign(**{name: [text.rjust(len(name)) for text in texts]})
+    """A table with its index as a column, words for its headings, and its sums of values rounded."""
+    for name in table.columns.intersection(["flagged_value", "caught_value", "missed_value"]):
+        amounts = table[name].round().astype("Int64")
+        table = table.assign(
+            **{name: amounts if amounts.abs().max() >= 100 else table[name].dropna().map(amount_text)}
+        )
+    table = table.rename(columns={"value_caught": "share of value"})
     return table.reset_index(names=index).rename(columns=lambda name: name.replace("_", " "))
 
 # %% ../../nbs/internals/monitoring/findings.ipynb #1cb064ec
@@ -64,8 +71,8 @@ class Monitoring(Printout):
         value in `training`, and whether it `moved`. The period "all" holds all the rows.
     totals : DataFrame
         For each period: the `labelled` rows, if some labels are not known yet. For a model with a `value` column,
-        the `flagged_value`; and with labels the `rare_value` that was flagged, the `missed_value` and `value_caught`,
-        the flagged share.
+        the `flagged_value`; and with labels the rare rows' `caught_value` and `missed_value`, and
+        `value_caught`, the caught share.
     """
 
     figures: pd.DataFrame

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/plots/patterns.ipynb #ff538679
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
 from ..core.checks import check_number
-from ..explain.card import reading_order
 from ..models.rules import PatternRules
 from ..models.scorecard import PatternScorecard
 from ..patterns import PatternSet, pattern_texts
+from ..patterns.bands import to_bands
 from eprc.plots.look import (
     GREY,
     OTHER,
@@ -52,69 +52,91 @@ def patterns_of(model: Any) -> PatternSet:
     return model.patterns_
 
 # %% ../../nbs/internals/plots/patterns.ipynb #2dacf116
-def _chosen(model: Any, signed: Array, top: int) -> Array:
-    """The positions of the patterns to draw, from the top of the figure down."""
-    if isinstance(model, PatternRules):
-        return np.arange(len(signed))[:top]
-    order = np.argsort(-np.abs(signed), kind="stable")
-    turn = np.where(signed[order] > 0, np.cumsum(signed[order] > 0), np.cumsum(signed[order] <= 0))
-    chosen = order[np.argsort(turn, kind="stable")[:top]]
-    if isinstance(model, PatternScorecard):
-        return np.array([at for at in reading_order(model.patterns_) if at in chosen])
-    return chosen[np.argsort(-signed[chosen], kind="stable")]
+class _Bars(NamedTuple):
+    """The entries to draw from the top down, how many there are in all, and what the bars stand for."""
+
+    texts: list[str]
+    lengths: Array
+    labels: Array
+    counts: list[Array | None]
+    n_entries: int
+    meaning: str
 
 
-def _meaning(model: Any, patterns: PatternSet) -> str:
-    """What the bars stand for."""
-    name = class_name(patterns.classes[patterns.rare])
+def _band_bars(patterns: PatternSet, top: int | None) -> _Bars:
+    """The bands and combinations of a card that score anything."""
+    bands = to_bands(patterns)
+    entries = [
+        (f"{block.column}: {band.text}", band.points, band.counts)
+        for block in bands.blocks
+        for band in block.bands
+        if band.points
+    ]
+    entries += [(str(pattern), points, patterns.counts[line]) for line, pattern, points in bands.combinations]
+    points = np.array([entry[1] for entry in entries])
+    chosen = np.sort(np.argsort(-np.abs(points), kind="stable")[:top])
+    labels = np.where(points[chosen] > 0, patterns.rare, 1 - patterns.rare)
+    meaning = f"points for {class_name(patterns.classes[patterns.rare])}\nFlag at {bands.flag_at} or more"
+    texts, counts = [entries[at][0] for at in chosen], [entries[at][2] for at in chosen]
+    return _Bars(texts, points[chosen], labels, counts, len(entries), meaning)
+
+
+def _pattern_bars(model: Any, patterns: PatternSet, top: int) -> _Bars:
+    """The first rules, or the weightiest patterns for and against the rare class in turn."""
+    signed = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
     if isinstance(model, PatternRules):
-        return "estimated precision\nAny one rule flags a row"
-    text = f"{'points' if isinstance(model, PatternScorecard) else 'weight'} against or for {name}"
-    if patterns.start is None or len(patterns.classes) > 2:
-        return text
-    start = patterns.start[patterns.rare] - patterns.start[1 - patterns.rare]
-    if getattr(model, "signs", None) == "positive":
-        return f"points for {name}\nFlagged at {1 - start:g} or more"
-    return f"{text}\nStart at {start:+.4g}; flagged above 0"
+        chosen, meaning = np.arange(len(signed))[:top], "estimated precision\nAny one rule flags a row"
+    else:
+        order = np.argsort(-np.abs(signed), kind="stable")
+        turn = np.where(signed[order] > 0, np.cumsum(signed[order] > 0), np.cumsum(signed[order] <= 0))
+        chosen = order[np.argsort(turn, kind="stable")[:top]]
+        chosen = chosen[np.argsort(-signed[chosen], kind="stable")]
+        meaning = f"weight against or for {class_name(patterns.classes[patterns.rare])}"
+        if patterns.start is not None and len(patterns.classes) == 2:
+            start = patterns.start[patterns.rare] - patterns.start[1 - patterns.rare]
+            meaning += f"\nStart at {start:+.4g}; flagged above 0"
+    shown = patterns[chosen]
+    return _Bars(
+        pattern_texts(shown), signed[chosen], shown.labels, list(shown.counts), len(patterns), meaning
+    )
 
 # %% ../../nbs/internals/plots/patterns.ipynb #5501bbe7
-def card(model: Any, *, top: int = 12, width: int = 48, ax: Axes | None = None) -> Axes:
+def card(model: Any, *, top: int | None = None, width: int = 48, ax: Axes | None = None) -> Axes:
     """Draw the weightiest patterns as bars, with their whole text and their training counts.
 
     Parameters
     ----------
     model : fitted model or PatternSet
-    top : int, default=12
-        The most patterns to draw.
+    top : int, optional
+        The most bars. By default, every band of a scorecard that scores, and twelve patterns of any other model.
     width : int, default=48
         The width, in characters, at which a pattern's text is broken.
     ax : Axes, optional
         Where to draw. By default, a new figure that is as tall as the text needs.
     """
-    check_number("top", top, 1, whole=True)
+    check_number("top", top, 1, whole=True, optional=True)
     patterns = patterns_of(model)
-    if not len(patterns):
+    banded = isinstance(model, PatternScorecard) and len(patterns.classes) == 2
+    bars = _band_bars(patterns, top) if banded else _pattern_bars(model, patterns, top or 12)
+    if not bars.texts:
         return say(axes(ax, 5, 1), "There are no patterns.")
-    signed = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
-    chosen = _chosen(model, signed, top)
-    shown, name = patterns[chosen], patterns.classes[patterns.rare]
-    texts = [wrapped(text, width) for text in pattern_texts(shown)]
+    texts = [wrapped(text, width) for text in bars.texts]
     ax = axes(ax, 8, 1.3 + list_height(texts))
     heights = list_down(ax, texts)
-    colours = np.array(class_colours(len(patterns.classes), patterns.rare))
-    colours = np.where(shown.is_rare & (shown.weights < 0), OTHER, colours[shown.labels])
-    bars = ax.barh(heights, signed[chosen], 1.2, color=colours)
+    colours = np.array(class_colours(len(patterns.classes), patterns.rare))[bars.labels]
+    colours = np.where((bars.labels == patterns.rare) & (bars.lengths < 0), OTHER, colours)
     form = "{:.0f}%" if isinstance(model, PatternRules) else "{:+.3g}"
-    ax.bar_label(bars, list(map(form.format, signed[chosen])), padding=2, fontsize="small")
+    drawn = ax.barh(heights, bars.lengths, 1.2, color=colours)
+    ax.bar_label(drawn, list(map(form.format, bars.lengths)), padding=2, fontsize="small")
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.3)
-    ax.set(xticks=[], xlim=(0 if signed[chosen].min() > 0 else None, None))
+    ax.set(xticks=[], xlim=(0 if bars.lengths.min() > 0 else None, None))
     ax.spines[["left", "bottom"]].set_visible(False)
-    counts = [f"{row[shown.rare]:,} of {row.sum():,}" for row in shown.counts]
-    list_beside(ax, heights, counts, f"{class_name(name)} among\ntraining matches")
-    rest = f"\n({len(shown)} of {len(patterns):,} patterns)" if len(shown) < len(patterns) else ""
-    ax.set_xlabel(_meaning(model, patterns) + rest)
+    counts = ["" if row is None else f"{row[patterns.rare]:,} of {row.sum():,}" for row in bars.counts]
+    list_beside(ax, heights, counts, f"{class_name(patterns.classes[patterns.rare])} among\ntraining matches")
+    rest = f"\n({len(texts)} of {bars.n_entries:,} patterns)" if len(texts) < bars.n_entries else ""
+    ax.set_xlabel(bars.meaning + rest)
     return finished(ax)
 
 # %% ../../nbs/internals/plots/patterns.ipynb #108af263

@@ -262,12 +262,11 @@ def precision_recall_curve(
 # %% ../../nbs/internals/plots/predictions.ipynb #262e5a4f
 def _stretch(ax: Axes, side: str, top: float) -> None:
     """Give the x or y axis a square-root scale of shares, from 0 to `top`."""
-    getattr(ax, f"set_{side}scale")(
-        "function", functions=(lambda share: np.sqrt(np.maximum(share, 0)), np.square)
-    )
+    root, square = (lambda x, power=power: np.sign(x) * np.abs(x) ** power for power in (0.5, 2))
+    getattr(ax, f"set_{side}scale")("function", functions=(root, square))
     ticks = [float(f"{top * step**2:.1g}") for step in (0, 0.22, 0.45, 0.7, 1)]
     getattr(ax, f"set_{side}ticks")(ticks, list(map(share_text, ticks)))
-    ax.set(**{f"{side}lim": (0, top)})
+    ax.set(**{f"{side}lim": (-0.003 * top, 1.12 * top)})  # room for a marker at either end
 
 
 def reliability(
@@ -293,7 +292,7 @@ def reliability(
     )
     ax, top = axes(ax, 4.0), min(1.0, 1.1 * max(high.max(), *means))
     brier = f"Brier score {np.mean((probability - rare) ** 2):.3g}"
-    ax.plot(means, observed, "o-", color=RARE, clip_on=False, label=brier)
+    ax.plot(means, observed, "o-", color=RARE, label=brier)
     ax.vlines(means, low, high, color=RARE, alpha=0.5)
     ax.plot([0, top], [0, top], ":", color=GREY, label="perfect")
     _stretch(ax, "x", top)
@@ -320,18 +319,10 @@ def risk_table(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax, 7, 1.2 + list_height(texts))
     heights = list_down(ax, texts)
     ax.hlines(heights, bands["observed_low"], bands["observed_high"], color=RARE, alpha=0.5, linewidth=2)
-    ax.plot(bands["observed"], heights, "o", color=RARE, clip_on=False, label="observed")
+    ax.plot(bands["observed"], heights, "o", color=RARE, label="observed")
     if (off := ~bands["predicted"].between(bands["observed_low"], bands["observed_high"]).to_numpy()).any():
-        ring: dict[str, Any] = {
-            "color": "black",
-            "markersize": 13,
-            "markerfacecolor": "none",
-            "clip_on": False,
-        }
-        ax.plot(bands["predicted"][off], heights[off], "o", label="outside the interval", **ring)
-    ax.plot(
-        bands["predicted"], heights, "|", color=OTHER, markersize=13, mew=2, clip_on=False, label="predicted"
-    )
+        ax.plot(bands["predicted"][off], heights[off], "ko", ms=13, mfc="none", label="outside the interval")
+    ax.plot(bands["predicted"], heights, "|", color=OTHER, markersize=13, mew=2, label="predicted")
     if flagged := int(bands["flagged"].sum()):
         ax.axhspan(0, heights[flagged - 1] + heights[0], color=RARE, alpha=0.08, linewidth=0, label="flagged")
     _stretch(ax, "x", min(1.0, 1.05 * np.nanmax(bands[["predicted", "observed_high"]])))

@@ -55,6 +55,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th, td { padding: .35em .55em; border-bottom: 1px solid #ddd; text-align: right; vertical-align: top }
 th { vertical-align: bottom; overflow-wrap: normal; border-bottom-color: #888; font-size: .9em }
 td { white-space: nowrap } td small { display: block; font-size: .8em }
+@media (min-width: 901px), print { .roomy td small { display: inline-block; margin-left: .7em; min-width: 8.5em } }
 .words { text-align: left } td.words { white-space: pre-wrap; min-width: 7em }
 .pictures { display: grid; grid-template-columns: 1fr 1fr; gap: 1em 2em }
 figure { margin: 0; min-width: 0 } figcaption { font-weight: 600; font-size: .9em } svg { display: block; height: auto }
@@ -82,7 +83,7 @@ _PAGE = """<!doctype html>
 {% macro show(section) %}{% if section %}
 <h2>{{ section.title }} <span class="rows">{{ section.rows }} rows</span></h2>
 <p>{{ section.notes | join(" ") }}</p>
-<table class="figures"><thead><tr>
+<table class="figures{{ ' roomy' if section.table | length < 6 }}"><thead><tr>
 {% for name in section.table %}
 <th scope="col"{% if name in section.words %} class="words"{% endif %}>{{ name }}</th>{% endfor %}
 </tr></thead><tbody>

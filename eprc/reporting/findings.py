@@ -190,11 +190,15 @@ def _result(scored: Scored, figures: pd.DataFrame, rows: str) -> str:
 def _against(rival: Rival, figures: pd.DataFrame) -> str:
     """How the best single column compares, on the value if there is one."""
     name, what = ("recall", "rows") if np.isnan(rival.value_caught) else ("value caught", "rows' value")
-    its, own = (rival.recall if name == "recall" else rival.value_caught), figures["estimate"].to_dict()[name]
+    its = rival.recall if name == "recall" else rival.value_caught
+    own, low, high = figures[["estimate", "low", "high"]].T[name].tolist()
     verdict = "as well" if percent(its) == percent(own) else "better" if its > own else "worse"
+    close = (
+        " That is within the model's margin of error." if low <= its <= high and verdict != "as well" else ""
+    )
     return (
         f"The best single column does {verdict}: as many alerts by {rival.name}, "
-        f"catch {percent(its)} of the rare {what}."
+        f"catch {percent(its)} of the rare {what}.{close}"
     )
 
 # %% ../../nbs/internals/reporting/findings.ipynb #db80f004
@@ -203,7 +207,8 @@ def _in_the_whole(model: Any, whole: Rows, flagged: Array, tested: Training) -> 
     dates, aside = "", len(whole) - tested.rows - model.training_.rows
     if tested.period:
         time = read_roles(whole, time=model.roles_["time"])["time"]
-        flagged, dates = flagged[time >= np.array(tested.period[0]).astype(time.dtype)], " from those dates"
+        flagged = flagged[time >= np.array(tested.period[0]).astype(time.dtype)]
+        dates = f" from {str(tested.period[0]).partition('T')[0]} on"
     workload = (
         f"The tested rows are {percent(tested.rows / len(flagged))} of the file's {len(flagged):,} rows{dates}, "
         f"on which the model raises {flagged.sum():,} alerts in all."
@@ -217,45 +222,21 @@ def _in_the_whole(model: Any, whole: Rows, flagged: Array, tested: Training) -> 
 # %% ../../nbs/internals/reporting/findings.ipynb #676eb530
 @dataclass(frozen=True, eq=False)
 class Review:
-    """How a model does on some rows.
-
-    Attributes
-    ----------
-    model, scored
-        The model, and what it made of each row.
-    rows : {"held-out", "training", "validation", "unlabelled"}
-        What kind of rows they are.
-    tested, set_aside
-        Their number, dates and entities; and in words, the rows that were neither trained nor tested on.
-    result : list of str
-        The outcome in words.
-    cautions : list of str
-        What a reader should know before trusting the figures.
-    figures : DataFrame
-        Each figure's `estimate`, the `low` and `high` ends of its 95% interval, and its `meaning`.
-    rival : Rival or None
-        The best single column.
-    shown, evidence
-        The patterns that are listed, and their `evaluate` table.
-    by_group : DataFrame or None
-        The figures of each group.
-    columns : dict
-        The names of the columns that gave the `groups`, the `value` and the `by` groups, where columns did.
-    """
+    """How a model does on some rows."""
 
     model: Any
     scored: Scored
-    rows: str
-    tested: Training
-    set_aside: str
-    result: list[str]
+    rows: str  # "held-out", "training", "validation" or "unlabelled"
+    tested: Training  # their number, dates and entities
+    set_aside: str  # the rows that were neither trained nor tested on, in words
+    result: list[str]  # the outcome, in sentences
     cautions: list[str]
     figures: pd.DataFrame
-    rival: Rival | None
-    shown: PatternSet
-    evidence: pd.DataFrame
+    rival: Rival | None  # the best single column
+    shown: PatternSet  # the patterns that are listed
+    evidence: pd.DataFrame  # their `evaluate` table
     by_group: pd.DataFrame | None
-    columns: dict[str, str]
+    columns: dict[str, str]  # the names of the columns that gave the groups, time, value and by
 
 
 def _table(

@@ -14,6 +14,7 @@ import pandas as pd
 from ..core import Array
 from ..estimates.goals import percent
 from ..evaluation.clinical import clinical_metrics
+from ..monitoring.findings import amount_text
 from ..patterns.bands import to_bands
 from .findings import Review, figure_text
 
@@ -70,13 +71,14 @@ def _weighted(review: Review) -> list[str]:
     return ["Rows are counted once each, and shares go by weight."] * review.scored.by_weight
 
 
-def _figure_table(figures: pd.DataFrame, shares: Iterable[str] = ()) -> dict[str, list[Entry]]:
-    """Figures with their intervals and their meanings. Those named in `shares` are in per cent."""
+def _figure_table(figures: pd.DataFrame, as_text: Callable[[str, float], str]) -> dict[str, list[Entry]]:
+    """Figures with their intervals and their meanings. `as_text` is given a figure's name and a number."""
     estimates, intervals = [], []
     for name, estimate, low, high in figures[["estimate", "low", "high"]].itertuples():
-        as_text = percent if name in shares else figure_text
-        estimates.append("-" if np.isnan(estimate) else as_text(estimate))
-        intervals.append("-" if np.isnan(estimate + low + high) else f"{as_text(low)} to {as_text(high)}")
+        estimates.append("-" if np.isnan(estimate) else as_text(name, estimate))
+        intervals.append(
+            "-" if np.isnan(estimate + low + high) else f"{as_text(name, low)} to {as_text(name, high)}"
+        )
     columns = {"figure": figures.index, "estimate": estimates, "95% interval": intervals}
     return {name: _texts(own) for name, own in (columns | {"meaning": figures["meaning"]}).items()}
 
@@ -100,8 +102,10 @@ def worth_section(review: Review) -> Section | None:
 
 def figures_section(review: Review) -> Section:
     """The model's figures with their intervals."""
-    shares = review.figures.index.difference(["balanced accuracy", "ROC AUC", "average precision"])
-    table = _figure_table(review.figures, shares)
+    areas = ("balanced accuracy", "ROC AUC", "average precision")
+    table = _figure_table(
+        review.figures, lambda name, own: figure_text(own) if name in areas else percent(own)
+    )
     notes = ["Other rows of the same kind would give other figures. The intervals show how different."]
     if review.scored.units is not None:
         notes.append(f"They allow for the rows of one {review.columns.get('groups', 'entity')} being alike.")
@@ -195,9 +199,10 @@ def clinical_section(review: Review, risk: Array | None) -> Section | None:
     )
     figures.index = list(_CLINICAL)[: len(figures)]
     figures["meaning"] = [_CLINICAL[name].format(base * (1 - base)) for name in figures.index]
+    table = _figure_table(figures, lambda _, own: amount_text(own).replace("inf", "∞"))
     title = "Likelihood ratios" if risk is None else "Likelihood ratios and calibration"
     notes = ["Recall is also called sensitivity, and precision the positive predictive value."]
-    return Section(title, review.rows, notes, _figure_table(figures), ("figure", "meaning"))
+    return Section(title, review.rows, notes, table, ("figure", "meaning"))
 
 
 def risk_section(review: Review, risks: pd.DataFrame) -> Section:

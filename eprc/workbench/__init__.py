@@ -39,8 +39,8 @@ _STYLE = """<style>
 .eprc-rows { margin: 2px 0 8px 12px !important; padding-left: 12px; border-left: 3px solid #8886 }
 .eprc-entry { display: flex; flex-wrap: wrap; align-items: center; padding: 3px 0 }
 .eprc-entry { line-height: 1.35; overflow-wrap: anywhere }
-.eprc-pattern { flex: 1 1 22em; display: grid; grid-template-columns: 3.5em 1fr }
-.eprc-figures { flex: 0 1 32em; margin-left: auto }
+.eprc-pattern { flex: 1 1 20em; display: grid; grid-template-columns: 3.5em 1fr }
+.eprc-figures { flex: 0 1 35em; margin-left: auto; overflow-wrap: normal }
 .eprc-figures { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: .5em; text-align: right }
 .eprc-bands { line-height: 1.5; margin-top: 6px; padding: 2px 6px; background: #8882 }
 </style>"""

@@ -67,7 +67,7 @@ def _figures(bench: Bench, positions: list[int]) -> dict[str, list[str]]:
         )
         kinds = ["existing" if old else "new" for old in bench.original.rules_["existing"][positions]]
         figures = {"kind": kinds, **alone, "adds alerts": [f"{rows:,}" for rows in added["added_rows"]]}
-        for name in added.columns.intersection(["added_recall", "added_value"]):
+        for name in ["added_recall"] if value is None else ["added_recall", "added_value"]:
             figures[name.replace("added_", "adds ")] = list(map(share_text, added[name]))
         return figures
     colours = np.array(class_colours(len(patterns.classes), patterns.rare))[patterns.labels[positions]]
