@@ -4,6 +4,7 @@ import io
 import lzma
 import pickle
 import zipfile
+from datetime import timedelta
 from decimal import Decimal
 from unittest import mock
 
@@ -567,3 +568,15 @@ def test_one_refusal_names_all_the_columns_and_its_advice_mends_them_all(read):
 def test_a_flag_as_a_database_exports_it(column):
     assert column(["t", "f"], like=pd.DataFrame({"x": [True]})).tolist() == [True, False]
     assert column(["t", "", "f"], like=pd.DataFrame({"x": [1]})).fillna(9).tolist() == [1, 9, 0]
+
+
+def test_durations(read, column):
+    cells = ["0 days 01:15:00", "1 day, 2:00:00", "126:00:30.5", "3 days", "-1 days +23:00:00", "-0:30:00", "9:30"]
+    hours = [1.25, 26, 126 + 30.5 / 3600, 72, -1, -0.5, 9.5]
+    assert (column(cells) / pd.Timedelta(hours=1)).tolist() == pytest.approx(hours)
+    assert column(["3 days"], like=read("x,k\n30:00:00,a\n"))[0] == pd.Timedelta(days=3)
+    sheet = workbook([["x", "k"], [timedelta(hours=2), "a"], [timedelta(hours=30), "b"]], "[h]:mm:ss")
+    assert read(sheet).x.tolist() == [timedelta(hours=2), timedelta(hours=30)]
+    with pytest.raises(ReadError, match="should hold times, but has '90'"):
+        column(["90"], like=read(sheet))
+    assert column(["", ""], like=read(sheet)).isna().all()

@@ -11,6 +11,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def respelt(names: Collection[str], known: Collection[str]) -> list[str]:
 def remembered(like: Any) -> tuple[dict[str, str], Reading]:
     """Each column's kind in a fitted model or a DataFrame, and how its file was read."""
     if like is None or isinstance(like, pd.DataFrame):
-        by_dtype = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "date"}
+        by_dtype = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "time"}
         dtypes: Any = {} if like is None else like.dtypes
         kinds = {str(name): by_dtype.get(dtype.kind, "text") for name, dtype in dtypes.items()}
         return kinds, Reading.of(like)
@@ -63,8 +64,10 @@ def remembered(like: Any) -> tuple[dict[str, str], Reading]:
         raise TypeError(f"like must be a fitted eprc model or a DataFrame, not {type(like).__name__}.")
     by_kind = {"numeric": "number", "boolean": "boolean"}
     used = [column for column in like.patterns_.schema.columns if not column.left_out]
-    kinds = {column.name: by_kind.get(column.kind, "text") for column in used}
-    return kinds, like.reading_
+    kinds = {column.name: "time" if column.unit else by_kind.get(column.kind, "text") for column in used}
+    cases = (str, str.lower, str.upper, str.capitalize)
+    blanks = [case(word) for word in {word for column in used for word in column.blanks} for case in cases]
+    return kinds, replace(like.reading_, missing=tuple(sorted({*like.reading_.missing, *blanks})))
 
 # %% auto #0
 __all__ = ['find_column', 'respelt', 'remembered', 'typed_table', 'filled_rows', 'read_table', 'ReadError', 'ReadWarning']
@@ -83,6 +86,8 @@ def _text_cells(cells: pa.ChunkedArray, kind: str | None, missing: Collection[st
     own = next((name for name, holds in _DECLARED.items() if holds(cells.type)), None)
     if own is None and not re.match("decimal|null|(large_)?string", str(cells.type)):
         return None, None
+    if re.match(r"duration|time\d", str(cells.type)) and kind not in ("text", "unused"):
+        return None, "time"
     words = "|".join(map(re.escape, missing))
     if own and kind in (None, "any", own) and not (words and matching(cells.cast(pa.string()), words).any()):
         return None, own
@@ -116,7 +121,7 @@ def typed_table(
 ) -> pd.DataFrame:
     """A block of records with each column, or `only` some, in its kind.
 
-    `kinds` overrules the choice with "number", "boolean", "date" or "text", which gives categories. "any" judges
+    `kinds` overrules the choice with "number", "boolean", "date", "time" or "text" (categories). "any" judges
     a declared string by its looks, and "unused" is text in which nothing can stop the reading.
     """
     options, positions = source.options, _wanted(source, block, kinds, only)
@@ -226,7 +231,7 @@ def read_table(
     Returns
     -------
     DataFrame
-        One row for each record, with columns of integers, floats, truth values, dates, text or categories.
+        One row for each record, with columns of integers, floats, truth values, dates, durations, text or categories.
 
     Raises
     ------

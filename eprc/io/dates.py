@@ -17,14 +17,15 @@ import pyarrow as pa
 from .cells import matching
 
 _MONTH = r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?)"
-_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?(?i:[ap]m))?"
+TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?(?i:[ap]m))?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d-(0[1-9]|1[0-2])"
 _YEAR_LAST = r"\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _WORDED = rf"(\w{{3,9}},? )?({_DAY}[- ]?{_MONTH}|{_MONTH} {_DAY})(, |[- ])?\d\d(\d\d)?|{_MONTH}[- ]\d{{4}}"
 _ZONE = r"( ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))"
-DATE = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED})((T|,? +){_TIME}{_ZONE}?)?|{_TIME}"
+DATE = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED})((T|,? +){TIME}{_ZONE}?)?|{TIME}"
 YEAR_LAST = rf"({_YEAR_LAST})(\D.*)?"
+DURATION = r"-?\d+ days?|(-?\d+ days?,? )?[-+]?\d+:[0-5]\d:[0-5]\d(\.\d+)?"
 
 
 def day_comes_first(texts: pa.Array) -> bool | None:
@@ -52,15 +53,12 @@ def _format(shape: str, day_first: bool) -> str:
 
 
 def parse_dates(texts: pa.Array, day_first: bool) -> pd.Series[Any]:
-    """The texts as dates (in UTC if any names a zone) or durations since midnight; missing where neither."""
+    """The texts as dates, in UTC if any names a zone; missing where one is no date."""
     if matching(texts, r"\d{4}-\d\d-\d\d([T ][\d:]+)?").all():
         with suppress(pa.ArrowInvalid):  # such as 30 February
             return texts.cast(pa.timestamp("us")).to_pandas()
-    clock, written = matching(texts, _TIME), texts.to_pandas()
-    if clock.mean() > 0.5:
-        times = pa.array("2000-01-01 " + written.where(clock, ""))
-        return parse_dates(times, day_first).where(clock) - pd.Timestamp("2000-01-01")
-    dated = written[matching(texts, DATE) & ~clock]
+    written = texts.to_pandas()
+    dated = written[matching(texts, DATE) & ~matching(texts, TIME)]
     dates, zeros = pd.Series(pd.NaT, written.index, "M8[us, UTC]"), str.maketrans("123456789", "0" * 9)
     for shape, group in dated.groupby(np.array([text.translate(zeros) for text in dated.tolist()], object)):
         order = day_first and not str(shape).startswith("0000")
@@ -69,7 +67,17 @@ def parse_dates(texts: pa.Array, day_first: bool) -> pd.Series[Any]:
         dates.loc[group.index] = parsed.dt.as_unit("us")
     if (short := ~matching(texts, r"[^:]*\d{4}.*")).any():
         dates[short] = in_the_past(dates[short])
-    return dates if matching(texts, rf".*{_TIME}{_ZONE}").any() else dates.dt.tz_localize(None)
+    return dates if matching(texts, rf".*{TIME}{_ZONE}").any() else dates.dt.tz_localize(None)
+
+
+def parse_times(texts: pa.Array) -> pd.Series[Any]:
+    """The texts as durations, a time of day being that since midnight; missing where one is neither."""
+    written, clock = texts.to_pandas(), matching(texts, TIME)
+    instants = parse_dates(pa.array("2000-01-01 " + written.where(clock, ""), pa.string()), False).where(
+        clock
+    )
+    durations = pd.to_timedelta(written.where(matching(texts, DURATION) & instants.isna()), errors="coerce")
+    return (instants - pd.Timestamp("2000-01-01")).fillna(durations.dt.as_unit("us"))
 
 # %% auto #0
-__all__ = ['DATE', 'YEAR_LAST', 'day_comes_first', 'in_the_past', 'parse_dates']
+__all__ = ['TIME', 'DATE', 'YEAR_LAST', 'DURATION', 'day_comes_first', 'in_the_past', 'parse_dates', 'parse_times']

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .cells import Grid, matching, trimmed
-from .dates import DATE, YEAR_LAST, day_comes_first, parse_dates
+from .dates import DATE, DURATION, TIME, YEAR_LAST, day_comes_first, parse_dates, parse_times
 from .notation import NO_VALUE, SHARE, Notation
 from .numbers import PLAIN, Numbers, plain_numbers
 from .options import Options, ReadError, note
@@ -90,6 +90,13 @@ class TextColumn:
         return Numbers.of(self.values.texts)
 
     @property
+    def holds_times(self) -> bool:
+        """Whether the column is meant to hold times of day or durations. Bare days are a number with a unit."""
+        if self.plain or not matching(self.values.texts, ".*:.*").any():
+            return False
+        return self.values.share(matching(self.values.texts, f"{TIME}|{DURATION}")) >= 0.8
+
+    @property
     def proven(self) -> set[str]:
         """The decimal marks that the column needs."""
         return (set(self.plain[1]) if self.plain else self.numbers.proven) | set(self.stated.decimal or "")
@@ -112,7 +119,7 @@ class TextColumn:
 
 # %% ../../nbs/internals/io/kinds.ipynb #21a7b99d
 def infer_kind(column: TextColumn) -> str:
-    """Whether a column is meant to hold "number", "boolean", "date" or "text" values."""
+    """Whether a column is meant to hold "number", "boolean", "date", "time" or "text" values."""
     if column.plain:
         return "number"
     values = column.values
@@ -122,6 +129,8 @@ def infer_kind(column: TextColumn) -> str:
         return "boolean"
     if values.all(r"\D*|[A-Za-z]+[-_]?\d+") and not values.all("(?i:[-+]?inf)"):
         return "text"
+    if column.holds_times:
+        return "time"
     if values.share(matching(values.texts, DATE)) >= 0.8:
         return "date"
     valid = column.numbers.valid
@@ -226,7 +235,7 @@ def _dates(column: TextColumn, inferred: bool) -> tuple[Any, Notation]:
     ordered = texts.filter(year_last := matching(texts, YEAR_LAST))
     orders = (day_comes_first(ordered), options.day_first, column.earlier.day_first)
     day_first = next((order for order in orders if order is not None), None)
-    needed = options.needed_dates is None or name in options.needed_dates
+    needed = options.needs_dates(name)
     if day_first is None and needed and not matching(ordered, r"\d+\..*").all():
         raise ReadError(
             f"Column {name!r} has dates such as {column.example(year_last)}, and none shows which is the day.",
@@ -240,10 +249,25 @@ def _dates(column: TextColumn, inferred: bool) -> tuple[Any, Notation]:
     return column.values.spread(dates.array), Notation(day_first=day_first if len(ordered) else None)
 
 
+def _times(column: TextColumn, given: str | None) -> Any:
+    """A column as durations. Times of day that no option needs as durations stay times, which a model leaves out."""
+    texts, needed = column.values.texts, column.options.needs_dates(column.name)
+    times: Any = parse_times(texts)
+    if column.values.share(failed := times.isna().to_numpy()) > 0.2 and given in (None, "any"):
+        return _text(column)
+    of_day = not needed and matching(texts.filter(~failed), TIME).all() and times.max() < pd.Timedelta(days=1)
+    column.refuse(failed & (not of_day or given is not None), "times", may_be_text=given is None)
+    if of_day:
+        times = (pd.Timestamp(0) + times).dt.time
+    return column.values.spread(times.to_numpy())
+
+
 def read_column(
     column: TextColumn, kind: str | None, marks: set[str], given: str | None
 ) -> tuple[Any, Notation]:
     """A column's values in a kind, which may have been `given`. `marks` are the file's proven decimal marks."""
+    if kind == "time" or (kind == "number" and column.holds_times):
+        return _times(column, given), Notation()
     if kind == "number" and not column.plain and len(column.values.texts) and column.values.all(_FLAG):
         return pd.Series(_truth(column)).to_numpy(float, na_value=np.nan), Notation()
     if kind == "number":

@@ -90,6 +90,10 @@ class Options:
         if self.separator and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ReadError(f"The separator must be one character, such as ';', and not {self.separator!r}.")
 
+    def needs_dates(self, name: str) -> bool:
+        """Whether a column's dates will be used."""
+        return self.needed_dates is None or name in self.needed_dates
+
     @cached_property
     def missing_words(self) -> tuple[str, ...]:
         """The user's words for a missing value, now and at fit time."""

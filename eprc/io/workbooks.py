@@ -10,12 +10,13 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from itertools import chain
 from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -29,6 +30,8 @@ def _text(value: Any) -> str:
     """A typed cell as a CSV file would hold it."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, timedelta):  # or it would pass for a time of day
+        return str(pd.Timedelta(value))
     return str(value.date() if isinstance(value, datetime) and value.time() == time.min else value)
 
 
