@@ -124,7 +124,8 @@ def find_items(table: Table, min_columns: int = 8) -> PatternSet:
             for low, high in pairwise([-inf, *cuts[column.name].tolist(), inf]):
                 within = tuple(value for rank, value in enumerate(column.categories) if low < rank <= high)
                 conditions.append(OneOf(column.name, within) if within else Range(column.name, low, high))
-        conditions.append(Missing(column.name))
+        if column.gaps:
+            conditions.append(Missing(column.name))
     items = each_alone(conditions, table)
     return items[(items.counts.sum(axis=1) > 0) & (items.counts.sum(axis=1) < table.counts.sum())]
 

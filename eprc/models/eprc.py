@@ -140,7 +140,7 @@ class EPRCClassifier(VotingModel):
         """The method as the 2004 paper gives it, with none of eprc's additions.
 
         It has raw growth rates, pure MDL cuts, and the best setting on one 70/30 split. The paper gives no
-        limits for its miner. Jumping patterns of up to six items come closest to its figures for CEP.
+        limits for its miner. Its CEP behaves as jumping patterns do, and these have up to six items.
 
         Parameters
         ----------

@@ -21,6 +21,8 @@ from ..vote import PBC4cipVote, SupportVote, class_weights
 class PBC4cipClassifier(VotingModel):
     """Classify by the contrast patterns of a Hellinger forest, weighted for class imbalance.
 
+    After a selection, the default weights depart from the 2017 paper. `from_paper()` has the paper's.
+
     Parameters
     ----------
     n_trees : int, default=150
