@@ -23,7 +23,7 @@ from .facts import NO_REASON, Reason, checked_wording, possible_reasons
 from ..patterns import PatternSet, pattern_ids, pattern_texts
 from ..patterns.arrays import flatten
 from ..patterns.conditions import quote_name, quote_value
-from ..patterns.cover import ConditionTests, add_points, cover_blocks, unpack
+from ..patterns.cover import ConditionTests, add_points, cover_blocks
 from ..patterns.scores import block_points, to_points, voting_covers, winners
 from ..table import Rows
 from ..table.columns import plain
@@ -75,17 +75,13 @@ def strongest(covers: Array, labels: Array, points: Array, toward: Array, top: i
     return best
 
 
-def _votes(patterns: PatternSet, points: Array, block: _Block, top: int | None) -> tuple[Array, Array]:
+def _votes(patterns: PatternSet, points: Array, block: _Block, top: int) -> tuple[Array, Array]:
     """The row and the pattern of each vote in a block, row by row and strongest first."""
     toward = block.sides * np.where(block.lead > 0, 1, -1)
-    if top is not None:
-        best = strongest(
-            block.covers, patterns.labels, points, toward, max(1, min(top, int(block.n_votes.max())))
-        )
-        return np.nonzero(best >= 0)[0], best[best >= 0]
-    pattern, row = np.nonzero(unpack(block.covers, len(block.lead)))
-    order = np.lexsort((-points[pattern] * toward[patterns.labels[pattern], row], row))
-    return row[order], pattern[order]
+    best = strongest(
+        block.covers, patterns.labels, points, toward, max(1, min(top, int(block.n_votes.max())))
+    )
+    return np.nonzero(best >= 0)[0], best[best >= 0]
 
 # %% ../../nbs/internals/explain/explain.ipynb #7f16fa62
 def _joined(texts: list[str], offsets: Array, items: Array, separator: str) -> Any:
@@ -147,20 +143,13 @@ def _entries(patterns: PatternSet, rows: Rows, top: int | None) -> Array:
                 f"The explanation would pass the limit of {MAX_ENTRIES:,} entries after {block.rows.stop:,} rows. "
                 "Explain fewer rows at a time, set top=, or use eprc.explain.reasons for one text a row."
             )
-        row, pattern = _votes(patterns, points.patterns, block, top)
+        row, pattern = _votes(patterns, points.patterns, block, most)
         worth = points.patterns[pattern] * block.sides[patterns.labels[pattern], row]
         rest = (block.lead - start - np.bincount(row, worth, len(start))).astype(np.int64)
         kind, where = np.nonzero(special)
         parts.append(np.array([block.rows.start + row, pattern, worth]))
-        parts.append(
-            np.array(
-                [
-                    block.rows.start + where,
-                    len(patterns) + kind,
-                    np.where(kind == 2, start[where], rest[where]),
-                ]
-            )
-        )
+        figures = np.where(kind == 2, start[where], rest[where])
+        parts.append(np.array([block.rows.start + where, len(patterns) + kind, figures]))
     entries = np.concatenate(parts, axis=1)
     return entries[:, np.argsort(entries[0], kind="stable")]
 

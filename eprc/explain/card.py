@@ -185,7 +185,13 @@ def _risks(model: Any, offset: int, flag_at: int) -> dict[int, float]:
     highest = int(scores[model.calibration_(scores) > 0.99].min(initial=scores.max())) + offset
     steps = (digit * 10**power for power in range(16) for digit in (1, 2, 5))
     step = next(step for step in steps if (highest - lowest) / step < 2 * TOTALS_ACROSS - 1)
-    totals = {*range(ceil(lowest / step) * step, highest + 1, step), min(max(flag_at, lowest), highest)}
+    few = step > 1 and len(scores) < 2 * TOTALS_ACROSS
+    spread = (
+        (scores + offset).astype(int).tolist()
+        if few
+        else range(ceil(lowest / step) * step, highest + 1, step)
+    )
+    totals = {*spread, min(max(flag_at, lowest), highest)}
     return {total: float(model.calibration_(total - offset)) for total in sorted(totals)}
 
 # %% ../../nbs/internals/explain/card.ipynb #5cb42b9a
