@@ -9,7 +9,7 @@ __all__ = ['PatternScorecard', 'EPRCClassifier', 'CEPClassifier', 'CAEPClassifie
            'CAEPVote', 'PBC4cipVote', 'Table', 'Pattern', 'parse_pattern', 'PatternSet', 'read_table', 'load_model',
            'report', 'explore', 'baselines', 'datasets', 'evaluation', 'example', 'plots', 'quality', 'widgets',
            'evidence', 'explain', 'export', 'models', 'workbench', 'PatternRules', 'compare', 'upgrade_model',
-           'RowVote']
+           'RowVote', 'discover']
 
 # %% ../nbs/internals/package.ipynb #a2c56645
 """Find rare cases in a table, and say why in patterns that a person can read."""
@@ -40,6 +40,7 @@ _HOMES = {
     "patterns": ["PatternSet"],
     "io": ["read_table"],
     "models.loading": ["load_model", "upgrade_model"],
+    "discovery": ["discover"],
     "monitoring.comparison": ["compare"],
     "reporting": ["report"],
     "workbench": ["explore"],
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
         widgets,
         workbench,
     )
+    from eprc.discovery import discover
     from eprc.io import read_table
     from eprc.mine.emerging import EmergingMiner
     from eprc.mine.forest import ForestMiner
@@ -96,6 +98,6 @@ _all_ = [
     "Maximal", "SupportVote", "CAEPVote", "PBC4cipVote", "Table", "Pattern", "parse_pattern", "PatternSet",
     "read_table", "load_model", "report", "explore", "baselines", "datasets", "evaluation", "example",
     "plots", "quality", "widgets", "evidence", "explain", "export", "models", "workbench",
-    "PatternRules", "compare", "upgrade_model", "RowVote",
+    "PatternRules", "compare", "upgrade_model", "RowVote", "discover",
 ]
 # fmt: on

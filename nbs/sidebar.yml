@@ -13,7 +13,7 @@ website:
       - section: Selection by class (2017)
         contents: ["book/09_*", "book/1[0-2]_*", "studies/02_*"]
       - section: Beyond the papers
-        contents: ["book/1[3-9]_*"]
+        contents: ["book/1[3-9]_*", "book/2*"]
       - section: How to
         contents: ["howto/*"]
       - section: Studies

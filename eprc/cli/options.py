@@ -91,12 +91,38 @@ def _add_reading(parser: argparse.ArgumentParser, later: bool) -> None:
     add("--separator", type=lambda text: tabs.get(text, text), metavar="SIGN", help="one character, or 'tab'")
 
 
-def _add_labels(parser: argparse.ArgumentParser, required: bool) -> None:
+def _add_labels(parser: argparse.ArgumentParser, required: bool, by: bool = True) -> None:
     add = parser.add_argument
     add("--target", required=required, metavar="COLUMN", help="the column that holds the labels")
     add("--drop-unlabelled", action="store_true", help="leave out the rows with no label, and count them")
-    add("--by", metavar="COLUMN", help="give the figures for each value of this column")
-    add("--period", metavar="UNIT", help="or for each D, W, M, Q or Y of its dates, or of the --time column")
+    if by:
+        add("--by", metavar="COLUMN", help="give the figures for each value of this column")
+        add(
+            "--period",
+            metavar="UNIT",
+            help="or for each D, W, M, Q or Y of its dates, or of the --time column",
+        )
+
+
+def _add_kinds(add: Callable[..., Any]) -> None:
+    kinds = {kind: kind for kind in ("number", "category", "unused")}
+    add("--kind", **_pairs("COLUMN=number|category|unused", kinds.__getitem__), help="(repeatable)")
+    for name, kind in (("numbers", "number"), ("text", "category"), ("ban", "unused")):
+        add(f"--{name}", **_MANY, metavar="COLUMN", help=f"short for --kind COLUMN={kind}")
+
+
+def _add_discover(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=_path, metavar="FILE", help="a CSV, TSV, Excel, Parquet, ARFF or KEEL file")
+    _add_labels(parser, required=True, by=False)
+    add("--out", type=_path, metavar="FILE.csv", help="write the patterns and their figures")
+    add("--group", metavar="COLUMN", help="each row's entity, which counts as one case")
+    add("--alpha", type=_share, default=0.05, help="the chance of any false pattern (default: 0.05)")
+    add("--max-length", type=_count, default=3, metavar="N", help="conditions in a pattern (default: 3)")
+    add("--max-patterns", type=_count, default=10, metavar="N", help="patterns for a class (default: 10)")
+    add("--seed", type=_count, default=0, metavar="N", help="seeds the split (default: 0)")
+    _add_kinds(add)
+    _add_reading(parser, later=False)
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -109,13 +135,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=_count, default=0, metavar="N", help="seeds the hold-out and the model (default: 0)")
 
     add = parser.add_argument_group("the columns").add_argument
-    kinds = {kind: kind for kind in ("number", "category", "unused")}
     add("--group", metavar="COLUMN", help="each row's entity, which stays on one side of every split")
     add("--time", metavar="COLUMN", help="each row's date; the held-out rows are the latest")
     add("--value", metavar="COLUMN", help="each row's worth, of which the model catches the most")
-    add("--kind", **_pairs("COLUMN=number|category|unused", kinds.__getitem__), help="(repeatable)")
-    for name, kind in (("numbers", "number"), ("text", "category"), ("ban", "unused")):
-        add(f"--{name}", **_MANY, metavar="COLUMN", help=f"short for --kind COLUMN={kind}")
+    _add_kinds(add)
 
     goal = parser.add_argument_group("the goal of a scorecard or of rules")
     add = goal.add_mutually_exclusive_group().add_argument
@@ -149,7 +172,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    """The parser of all four commands."""
+    """The parser of all the commands."""
     parser = _Parser(prog="eprc", description="Find rare cases in a table, and say why in readable patterns.")
     parser.add_argument("--version", action="version", version=f"eprc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -165,6 +188,11 @@ def make_parser() -> argparse.ArgumentParser:
     later = "MODEL.json FILE [options]"
     _add_fit(
         command("fit", "FILE --target COLUMN [options]", "find patterns, and measure them on held-out rows")
+    )
+    _add_discover(
+        command(
+            "discover", "FILE --target COLUMN [options]", "find what tells the classes apart, and test it"
+        )
     )
     add = command("predict", later, "add score, prediction and reasons to a file's rows").add_argument
     add("--out", type=_path, metavar="FILE", help=".csv, .tsv or .parquet (default: print CSV)")

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/patterns/evidence.ipynb #87562edb
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from ..estimates.intervals import Estimate, ratio_of_shares, share_by_bin, share
 from ..estimates.ranking import share
 from .arrays import PatternArrays, pattern_ids, pattern_texts
 from .cover import unpack
+from .fisher import count_cases, discounted, fisher_p, holm
 from .tallies import Tally, tally_patterns
-from ..quality import get_measure
+from ..quality import Measures, named_measures, ratio
 from ..table import Rows
 from ..table.columns import suggestion
 from ..table.labels import are_repeats, raw_weights
@@ -125,23 +126,50 @@ def _rate_of_rows(patterns: PatternArrays, tally: Tally, confidence: float, rate
     return share_of_sums(sums[0], sums[1], sums[2], sums[3], 0, confidence)
 
 
+def _whole_covers(patterns: PatternArrays, rows: Rows) -> Array:
+    """Each pattern's cover among all the rows, as one bitset."""
+    return np.hstack([np.empty((len(patterns), 0), np.uint64), *(c for _, c in patterns.covers(rows))])
+
+
 def _rate_of_entities(
     patterns: PatternArrays, binned: _Binned, units: Array, confidence: float, rate: Rate
 ) -> Estimate:
     """The same, when the rows of one entity go together."""
-    covers = np.hstack(
-        [np.empty((len(patterns), 0), np.uint64), *(c for _, c in patterns.covers(binned.rows))]
-    )
     group, label = np.divmod(binned.bins, binned.n_classes)
     weights = np.ones(len(units)) if binned.weights is None else binned.weights
     figures = np.empty((3, len(binned.keys), len(patterns)))
-    for at, cover in enumerate(covers):
+    for at, cover in enumerate(_whole_covers(patterns, binned.rows)):
         hit, among = rate(unpack(cover, len(units)), label == patterns.labels[at], label == patterns.rare)
         among = among & (weights > 0)
         figures[:, :, at] = share_by_bin(
             hit[among], group[among], len(binned.keys), weights[among], units[among], confidence
         )
     return Estimate(*figures)
+
+# %% ../../nbs/internals/patterns/evidence.ipynb #e7408f4f
+def _cases_of_rows(patterns: PatternArrays, tally: Tally) -> Array:
+    """The cases, when each row stands alone."""
+    own = patterns.labels[:, None] == np.arange(len(patterns.classes))
+    scale, cells = ratio(tally.counts[:, :1], tally.mass[:, :1]), []
+    for part in (tally.mass * scale, tally.squares * scale**2):
+        inside = part[:, 1 : len(patterns) + 1]
+        sides = np.stack([inside, np.maximum(part[:, :1] - inside, 0)], axis=2)
+        cells.append(sides @ np.stack([own, ~own], axis=2))
+    return discounted(*cells)
+
+
+def _cases_of_entities(patterns: PatternArrays, binned: _Binned, units: Array) -> Array:
+    """The same, when the rows of one entity go together."""
+    (group, label), covers = np.divmod(binned.bins, binned.n_classes), _whole_covers(patterns, binned.rows)
+    weights = np.ones(len(units)) if binned.weights is None else binned.weights
+    weights = weights * ratio(np.bincount(label), np.bincount(label, weights))[label]
+    cases = np.zeros((len(binned.keys), len(patterns), 2, 2))
+    for key, rows in pd.Series(group).groupby(group).indices.items():
+        codes = pd.factorize(units[rows])[0]
+        for at, cover in enumerate(covers):
+            inside, hit = unpack(cover, len(units))[rows], label[rows] == patterns.labels[at]
+            cases[key, at] = count_cases(hit, inside, ~inside, codes, weights[rows])
+    return cases
 
 # %% ../../nbs/internals/patterns/evidence.ipynb #00ac9115
 def _with_interval(name: str, estimate: Estimate) -> dict[str, Array]:
@@ -162,7 +190,7 @@ def _running(values: Array, labels: Array) -> Array:
 
 
 def _labelled(
-    patterns: PatternArrays, tally: Tally, estimate: Callable[[Rate], Estimate], measures: Iterable[str]
+    patterns: PatternArrays, tally: Tally, estimate: Callable[[Rate], Estimate], measures: Measures
 ) -> dict[str, Array]:
     """The figures that need labels, each of shape (groups, patterns)."""
     own = patterns.labels[:, None] == np.arange(len(patterns.classes))
@@ -192,12 +220,15 @@ def _labelled(
         }
         figures["cumulative_value_caught"] = share(_running(added, patterns.labels), at_stake)
     defined = (rows > 0) & (in_class > 0)
-    qualities = {name: np.where(defined, get_measure(name)(*contingency), np.nan) for name in measures}
+    qualities = {
+        name: np.where(defined, measure(*contingency), np.nan)
+        for name, measure in named_measures(measures).items()
+    }
     return figures | {"support": recall.estimate} | qualities
 
 
 def _table(
-    patterns: PatternArrays, tally: Tally, estimate: Callable[[Rate], Estimate], measures: Iterable[str]
+    patterns: PatternArrays, tally: Tally, estimate: Callable[[Rate], Estimate], measures: Measures
 ) -> pd.DataFrame:
     """The table of `evaluate`."""
     n_groups, _, n_classes = tally.counts.shape
@@ -236,7 +267,7 @@ def evaluate(
     groups: Any = None,
     value: Any = None,
     confidence: float = 0.95,
-    measures: Iterable[str] = ("growth_rate", "confidence", "jaccard"),
+    measures: Measures = ("growth_rate", "confidence", "jaccard"),
 ) -> pd.DataFrame:
     """Count every pattern on some rows, and say how good it is there.
 
@@ -262,8 +293,8 @@ def evaluate(
         What each row is worth, such as its amount.
     confidence : float, default=0.95
         The level of the intervals.
-    measures : list of str
-        Measures of `eprc.quality` to add, as in `PatternSet.to_frame`.
+    measures : list of str or callable
+        Measures of `eprc.quality`, or functions of (a, b, c, d), to add, as in `PatternSet.to_frame`.
 
     Returns
     -------
@@ -274,7 +305,9 @@ def evaluate(
         `added_hits` and `added_precision` are on the rows that no pattern above it with that label matches,
         and `cumulative_precision` and `cumulative_recall` of it and those patterns together. With `value`:
         the `value` of the rare rows matched, and as shares of all rare rows' value, `value_caught`,
-        `added_value` and `cumulative_value_caught`. NaN is undefined.
+        `added_value` and `cumulative_value_caught`. `p_value` is Fisher's one-sided test that the label is
+        commoner with the pattern than without, and `p_holm` corrects it for every line of this table. They
+        hold only on rows that played no part in finding the patterns. NaN is undefined.
     """
     check_number("confidence", confidence, 0.01, 0.999999)
     options = {"y": y, "sample_weight": sample_weight, "by": by, "value": value, "period": period}
@@ -295,4 +328,10 @@ def evaluate(
         units = read_roles(binned.rows, groups)["groups"]
         estimate = partial(_rate_of_entities, patterns, binned, units, confidence)
     table = _table(patterns, tally, estimate, measures)
+    if tally.counts.shape[2] > 1:
+        cases = (
+            _cases_of_rows(patterns, tally) if groups is None else _cases_of_entities(patterns, binned, units)
+        )
+        p = fisher_p(cases.swapaxes(0, 1).reshape(-1, 2, 2))
+        table = table.assign(p_value=p, p_holm=holm(p))
     return table.drop(columns="group") if by is None else table

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['RARE', 'OTHER', 'GREY', 'card', 'support_plane', 'confusion_matrix', 'scores_by_class', 'roc_curve',
            'precision_recall_curve', 'reliability', 'risk_table', 'decision_curve', 'cuts', 'decision_regions',
-           'tuning_surface', 'size_curve', 'critical_difference']
+           'tuning_surface', 'size_curve', 'critical_difference', 'odds_ratios']
 
 # %% ../../nbs/internals/plots/plots.ipynb #d4e9f32c
 from .columns import cuts, decision_regions
+from .discoveries import odds_ratios
 from .look import GREY, OTHER, RARE
 from .patterns import card, support_plane
 from eprc.plots.predictions import (
@@ -41,4 +42,5 @@ _all_ = [
     "tuning_surface",
     "size_curve",
     "critical_difference",
+    "odds_ratios",
 ]

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['imbalance', 'pattern', 'measures', 'discretisation', 'emerging', 'voting', 'generate', 'prune_boost', 'tuning',
            'tree', 'pbc4cip', 'selection', 'ranks', 'mixing', 'rules', 'points', 'scorecard', 'distillation',
-           'threshold', 'folds', 'Panel']
+           'threshold', 'folds', 'discovery', 'Panel']
 
 # %% ../../nbs/internals/widgets/widgets.ipynb #2abe3690
 from .cards import distillation, points, scorecard
+from .discoveries import discovery
 from .estimates import folds, ranks
 from .goals import rules, threshold
 from .panel import Panel
@@ -40,5 +41,6 @@ _all_ = [
     "distillation",
     "threshold",
     "folds",
+    "discovery",
     "Panel",
 ]
