@@ -18,7 +18,7 @@ from ..core import Array
 from .columns import Column, factorize, spelling, suggestion
 from .describing import KINDS, Target, describe_column
 from .entities import ENTITY, entity_codes, entity_columns
-from .exclusions import COUNTER, FEW
+from .exclusions import COUNTER, FEW, NUMBERS_AS_TEXT
 from eprc.table.labels import (
     MAX_CLASSES,
     are_repeats,
@@ -284,6 +284,12 @@ def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) 
         )
         columns.append(replace(column, left_out=roles[name]) if name in roles else column)
         joined += [name] if mixed else []
+    if texts := [column for column in columns if column.left_out.startswith(NUMBERS_AS_TEXT)]:
+        names = str([column.name for column in texts[:20]])[1:-1] + (", ..." if texts[20:] else "")
+        raise ValueError(
+            f"The text in {names} mostly holds numbers (the first has {texts[0].left_out.partition(': ')[2]}). "
+            'Convert it with pandas.to_numeric, or declare it a "category" in kinds if the numbers are codes.'
+        )
     table = replace(table, schema=replace(table.schema, columns=tuple(columns)))
     for at, column in enumerate(columns):
         if column.left_out in (COUNTER, "identifier") and _is_summarised_by(table, column.name):

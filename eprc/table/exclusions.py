@@ -16,12 +16,13 @@ from .columns import BLANKS, SPACES, spelling
 from .names import name_says
 
 # %% auto #0
-__all__ = ['DATE', 'NESTED', 'COUNTER', 'FEW', 'counts_rows', 'number_reason', 'text_reason']
+__all__ = ['DATE', 'NESTED', 'COUNTER', 'NUMBERS_AS_TEXT', 'FEW', 'counts_rows', 'number_reason', 'text_reason']
 
 # %% ../../nbs/internals/table/exclusions.ipynb #5d674c70
 DATE = "date: derive columns such as hour, weekday or age from it"
 NESTED = "nested: derive plain columns from its lists"
 COUNTER = "row counter"
+NUMBERS_AS_TEXT = "numbers as text"
 FEW = 20  # fewer values than this show no habit
 
 
@@ -95,18 +96,17 @@ _DATE = re.compile(
 )
 
 
-def _refuse_numbers_as_text(name: str, texts: pd.Series[Any]) -> None:
-    """Stop a numeric column that was read as text from becoming many categories."""
+def _numbers_as_text(texts: pd.Series[Any]) -> str:
+    """For a numeric column that was read as text, and would become many categories: that reason, with an example."""
     if texts.str.match(r"0\d").any():
-        return
+        return ""
     numeric = texts.str.fullmatch(r"\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
     coded = texts[~numeric].str.fullmatch(r"\w*\d[\w.]*")  # such as V57 among diagnoses, or 17013D
-    if numeric.mean() >= 0.9 and not texts.str.isdigit().all() and coded.sum() < 3:
-        example = texts[~numeric if not numeric.all() else ~texts.str.isdigit()].iloc[0]
-        raise ValueError(
-            f"Column {name!r} is text but mostly holds numbers (it has {example!r}). Convert it with "
-            f'pandas.to_numeric, or declare it with kinds={{{name!r}: "category"}} if the numbers are codes.'
-        )
+    if numeric.mean() < 0.9 or texts.str.isdigit().all() or coded.sum() >= 3:
+        return ""
+    return (
+        f"{NUMBERS_AS_TEXT}: {texts[~numeric if not numeric.all() else ~texts.str.isdigit()].iloc[0][:30]!r}"
+    )
 
 
 def text_reason(name: str, distinct: list[Any], counts: Array, typed: bool) -> str:
@@ -120,8 +120,9 @@ def text_reason(name: str, distinct: list[Any], counts: Array, typed: bool) -> s
         dated += len(digits) if len(digits) and _are_dates(digits, says == "time") else 0
         if dated >= max(1, len(filled) - (len(filled) + 10) // 20):
             return DATE
-        if len(texts) >= FEW and not typed and any(isinstance(value, str) for value in some):
-            _refuse_numbers_as_text(name, pd.Series(texts, dtype=object))
+        untyped = len(texts) >= FEW and not typed and any(isinstance(value, str) for value in some)
+        if untyped and (reason := _numbers_as_text(pd.Series(texts, dtype=object))):
+            return reason
     if counts.sum() >= FEW and len(distinct) > counts.sum() / 2 and counts.max() <= 5:
         return "free text" if np.mean([text.count(" ") for text in texts]) >= 3 else "identifier"
     return ""
