@@ -250,7 +250,7 @@ def test_risk_bands_that_miss_their_interval_are_marked(model, tmp_path):
     X, y = rows(1)
     y[::4] = LABEL
     page, risks = page_of(model, X, y, tmp_path), model.risk_table(X, y)
-    marks = table_of(page, "Risk by total")["predicted risk"].str.partition("|")[2]
+    marks = table_of(page, "Risk by total")["prediction"]
     assert ((marks == "too low") == (risks.predicted < risks.observed_low)).all() and (
         marks == "too low"
     ).any()
@@ -264,7 +264,7 @@ def test_a_published_rule_is_validated_on_the_rows_that_it_was_counted_on(tmp_pa
     X, y = rows(1)
     page = page_of(eprc.PatternRules(0, existing=["amount > 0.5"]).fit(X, y), X, y, tmp_path)
     assert "400 validation rows" in page and "Nothing: the rules were given" in page
-    assert "will do worse" not in page and "negative likelihood ratio" in page
+    assert "will do worse" not in page and "ROC AUC" not in page and "negative likelihood ratio" in page
 
 
 def test_each_pattern_has_the_rare_rate_with_and_without_it(tmp_path):
@@ -334,6 +334,12 @@ def test_a_forest_of_three_classes_with_a_leak(tmp_path):
 
     page = page_of(eprc.PBC4cipClassifier(5, random_state=0).fit(*leaking(0)), *leaking(1), tmp_path)
     assert re.search('class="caution">.*refunded', page)
+
+
+def test_a_nearly_perfect_model_is_warned_of_on_the_first_screen(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).random((1000, 3)) < 0.04, columns=list("abc"))
+    model = eprc.PatternRules(3).fit(X, X.any(axis=1))
+    assert re.search('class="caution">.*nearly perfect', page_of(model, X, X.any(axis=1), tmp_path))
 
 
 def test_a_model_without_patterns(tmp_path):

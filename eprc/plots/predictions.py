@@ -358,7 +358,9 @@ def decision_curve(
     ax.plot(risks, catches - (alerts[acted] - catches) * price, color=RARE, label="model")
     ax.plot(risks, base - (1 - base) * price, "--", color=OTHER, label="flag everyone")
     ax.axhline(0, linestyle=":", color=GREY, label="flag nobody")
-    ax.set(xlabel="risk at which you would act", ylabel="net benefit", ylim=(-0.25 * base, 1.05 * base))
+    ax.set(
+        xlabel="risk at which you would act", ylabel="net catches per row", ylim=(-0.25 * base, 1.05 * base)
+    )
     legend(ax)
-    _percent(ax)
+    ax.xaxis.set_major_formatter(share_text)
     return finished(ax)

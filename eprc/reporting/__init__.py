@@ -83,7 +83,7 @@ _PAGE = """<!doctype html>
 {% macro show(section) %}{% if section %}
 <h2>{{ section.title }} <span class="rows">{{ section.rows }} rows</span></h2>
 <p>{{ section.notes | join(" ") }}</p>
-<table class="figures{{ ' roomy' if section.table | length < 6 }}"><thead><tr>
+<table class="figures{{ ' roomy' if section.table | length < 7 }}"><thead><tr>
 {% for name in section.table %}
 <th scope="col"{% if name in section.words %} class="words"{% endif %}>{{ name }}</th>{% endfor %}
 </tr></thead><tbody>
@@ -197,7 +197,8 @@ def _sorted_cautions(review: Review) -> tuple[list[str], list[str]]:
     parameter = re.compile(rf"\b({names}|[a-z_]+=\S*)(?!\w)")
     cautions, remarks = [], []
     for caution in review.cautions:
-        if caution in review.model.notes_ or caution.startswith("Left out: '"):
+        on_reading = caution in review.model.notes_ or caution.startswith("Left out: '")
+        if on_reading and not caution.startswith("Possible leak"):
             remarks.append(caution)
             continue
         plain = re.sub(r"\b(alert_budget|min_recall|min_precision)=[\d.e-]*\d", "the goal", caution)

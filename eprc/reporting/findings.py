@@ -243,10 +243,8 @@ def _table(
     model: Any, rows: Rows, y: Any, weights: Any, groups: Any, value: Any
 ) -> tuple[Table, dict[str, str]]:
     """The rows with their roles, and those columns' names. The roles that the fit was given or noticed serve again."""
-    patterns, known = (
-        model.patterns_,
-        {role: name for role, name in model.roles_.items() if name in rows.source},
-    )
+    patterns = model.patterns_
+    known = {role: name for role, name in model.roles_.items() if name in rows.source}
     given = {"groups": known.get("groups") if groups is None else groups}
     given["value"] = known.get("value") if value is None else value
     with suppress(ValueError):  # the dates only describe the rows
@@ -255,7 +253,7 @@ def _table(
     labels = np.zeros(len(rows), np.int32) if y is None else patterns.labelled(rows, y).labels
     table = Table.of(rows, labels, patterns.classes, patterns.rare, weights, **given)
     noticed = entity_columns(table, model.kinds) if table.groups is None else []
-    names = {"groups": " or ".join(noticed)} if noticed and table.groups is None else {}
+    names = {"groups": " or ".join(noticed)} if noticed else {}
     return with_entities(table, noticed), names | table.roles
 
 
@@ -316,6 +314,8 @@ def review(
     labels = None if y is None else patterns.classes[table.labels]
     evidence = shown.evaluate(table, labels, sample_weight=given, groups=table.groups, value=table.value)
     kind, figures = _kind_of_rows(model, shown, evidence, scored), _figures(scored)
+    if kind == "validation":  # the rules' scores are their precisions on these very rows
+        figures = figures.drop(["ROC AUC", "average precision"])
     tested, rival, by_group = Training.of(table), best_single_column(scored), None
     if (which := row_groups(rows, by, period)) is not None:
         by_group = _by_group(scored, which[kept])

@@ -213,8 +213,9 @@ def risk_section(review: Review, risks: pd.DataFrame) -> Section:
         "total": list(map(Entry, risks["band"], np.where(risks["flagged"], "flagged", ""))),
         "rows": _counts(risks["rows"]),
         "rare rows": _counts(risks["rare_rows"]),
-        "predicted risk": list(map(Entry, map(percent, risks["predicted"]), marks, high | low)),
+        "predicted risk": _shares(risks["predicted"]),
         "observed risk": _ranged(_with_ends(risks, "observed")),
+        "prediction": [Entry(mark or "fits", marked=bool(mark)) for mark in marks],
     }
     note = (
         f"The predicted risk lies outside the 95% interval of the observed one in {(high | low).sum()} of "
@@ -246,7 +247,7 @@ def group_section(review: Review) -> Section | None:
     table |= {"value caught": _shares(groups["value_caught"])} if "value_caught" in groups else {}
     if "alert ratio" in table:
         table["alert ratio"][largest := int(groups["rows"].argmax())] = Entry("1")
-        notes.append(f"The alert ratio is a group's alert rate over that of the largest, {names[largest]}.")
+        notes.append(f"The alert ratio is a group's alert rate over that of the largest, “{names[largest]}”.")
     if "false alarm rate" in table:
         notes.append("The false alarm rate is the flagged share of the rows that are not rare.")
     if "flagged in file" in table:
