@@ -85,9 +85,8 @@ def test_each_group_is_evaluated_as_if_alone(n_groups):
     assert len(table) == 4 * n_groups
     for group, entries in table.fillna({"group": 0}).groupby("group"):
         own = X["branch"].fillna(0) == group
-        assert_frame_equal(
-            entries.drop(columns="group").reset_index(drop=True), patterns.evaluate(X[own], y[own])
-        )
+        alone = patterns.evaluate(X[own], y[own]).drop(columns="p_holm")  # which corrects for all the groups
+        assert_frame_equal(entries.drop(columns=["group", "p_holm"]).reset_index(drop=True), alone)
 
 
 @pytest.mark.parametrize(
