@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -101,16 +101,10 @@ def test_weights_and_value_count_as_they_should():
 
 
 @pytest.mark.parametrize(("hits", "n"), [(70, 100), (3, 5), (19, 20), (20, 20)])
-def test_the_interval_of_recall_is_the_mid_p_binomial_one(hits, n):
-    def end(tail):
-        def excess(p):
-            return stats.binom.sf(hits, n, p) + stats.binom.pmf(hits, n, p) / 2 - tail
-
-        return optimize.brentq(excess, 0, 1) if excess(1) > 0 else 1
-
+def test_the_interval_of_recall_is_wilsons(hits, n):
     rare, flagged = np.arange(400) < n, np.arange(400) < hits
-    recall = bootstrap_intervals(rare, flagged, confidence=0.9, n_resamples=20_000).loc["recall"]
-    assert list(recall) == pytest.approx([hits / n, end(0.05), end(0.95)], abs=0.01)
+    recall = bootstrap_intervals(rare, flagged, confidence=0.9).loc["recall"]
+    assert list(recall) == pytest.approx([hits / n, *stats.binomtest(hits, n).proportion_ci(0.9, "wilson")])
 
 
 def test_no_interval_lacks_width_and_an_undefined_figure_has_none():
@@ -142,15 +136,15 @@ def test_intervals_hold_the_truth_with_few_rare_rows(n_rare, gap, hidden, size):
         rows, groups = world(random, n_rare, 200, gap, hidden, size)
         ends = bootstrap_intervals(*rows, groups=groups, n_resamples=400)
         held.append(truth.between(ends.low, ends.high) | ends.estimate.isna())
-    assert np.mean(held, axis=0).min() >= 0.9
+    assert np.mean(held, axis=0).min() >= 0.88  # ten unequal entities give about 0.9, and these are 100 draws
 
 
-def test_copies_within_an_entity_and_the_scale_of_weights_bring_no_evidence():
+def test_copies_within_an_entity_and_fractional_weights_bring_no_evidence():
     (rare, flagged, score), _ = world(np.random.default_rng(1), 12, 200, 2, 0, 1)
     once, copies = bootstrap_intervals(rare, flagged, score), np.repeat(np.arange(212), 12)
     for other in (
         bootstrap_intervals(rare[copies], flagged[copies], score[copies], groups=copies),
-        bootstrap_intervals(rare, flagged, score, sample_weight=np.full(212, 12)),
+        bootstrap_intervals(rare, flagged, score, sample_weight=np.full(212, 12.5)),
     ):
         np.testing.assert_allclose(other, once, atol=0.03)
 
@@ -165,6 +159,25 @@ def test_the_interval_of_a_share_holds_the_truth_among_entities(n_entities, rate
     hit = np.where(random.random(len(units)) < alike, own, random.random(len(units))) < rate
     _, low, high = share_by_bin(hit, units // n_entities, 500, units=units)
     assert ((low <= rate) & (rate <= high)).mean() >= 0.9
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_whole_weight_is_so_many_rows(grouped):
+    random = np.random.default_rng(2)
+    (rare, flagged, score), groups = world(random, 12, 100, 2, 0, 3)
+    columns = {"y_true": rare, "y_pred": flagged, "score": score, "value": random.random(len(rare))}
+    columns |= {"groups": groups} if grouped else {}
+    weights = random.integers(0, 20, len(rare))
+    repeated = bootstrap_intervals(**{name: values.repeat(weights) for name, values in columns.items()})
+    np.testing.assert_allclose(bootstrap_intervals(**columns, sample_weight=weights), repeated, atol=0.01)
+    billions = bootstrap_intervals(**columns, sample_weight=weights * 10**7)
+    assert ((billions.high - billions.low).max() < 0.001) != grouped
+
+
+def test_no_alert_among_many_unequal_entities_is_a_narrow_interval():
+    groups = np.repeat(np.arange(1000), np.ceil(np.random.default_rng(0).lognormal(1, 1.5, 1000)).astype(int))
+    rare = groups < 500
+    assert bootstrap_intervals(rare, rare & False, groups=groups, pos_label=True).loc["recall", "high"] < 0.01
 
 
 def test_resamples_are_paired():

@@ -19,7 +19,7 @@ from ..core.progress import progress
 from .ranking import share
 
 # %% auto #0
-__all__ = ['Estimate', 'wilson', 'share_of_sums', 'share_by_bin', 'ratio_of_shares', 'typical_unit', 'resample_bins']
+__all__ = ['Estimate', 'wilson', 'effective_rows', 'share_by_bin', 'ratio_of_shares', 'resample_bins']
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #31fa679f
 class Estimate(NamedTuple):
@@ -39,17 +39,40 @@ def wilson(rate: Array, n: Array, confidence: float = 0.95) -> Estimate:
     return Estimate(rate, np.clip(low, 0, rate), np.clip(high, rate, 1))
 
 
-def share_of_sums(
-    hits: Array, misses: Array, hits2: Array, misses2: Array, both: Array | float, confidence: float
-) -> Estimate:
-    """The share of hits, from the sums over units of their hits, their misses, the squares and the product."""
+def effective_rows(hits: Array, misses: Array, hits2: Array, misses2: Array) -> Array:
+    """The n of a share of single rows, from the weights of its hits and misses, and their squares."""
     total, rate = hits + misses, share(hits, hits + misses)
-    spread = (1 - rate) ** 2 * hits2 - 2 * rate * (1 - rate) * both + rate**2 * misses2
+    spread = (1 - rate) ** 2 * hits2 + rate**2 * misses2
     by_hits = (misses <= 0) | ((hits > 0) & (hits < misses))  # the scarcer outcome, if it was seen
     with np.errstate(divide="ignore", invalid="ignore"):
-        run = np.where(by_hits, hits2 / hits, misses2 / misses)
-        typical = np.minimum((hits2 + 2 * both + misses2) / total, 2.5 * run)
-        return wilson(rate, total * (total * rate * (1 - rate) + typical) / (spread + typical**2), confidence)
+        typical = np.minimum(
+            (hits2 + misses2) / total, 2.5 * np.where(by_hits, hits2 / hits, misses2 / misses)
+        )
+        return np.asarray(total * (total * rate * (1 - rate) + typical) / (spread + typical**2))
+
+# %% ../../nbs/internals/estimates/intervals.ipynb #bcbfead0
+def _effective_entities(
+    hits: Array, misses: Array, hits2: Array, misses2: Array, bins: Array, n_bins: int
+) -> Array:
+    """The n of each bin, from each entity's weights of hits and misses in a bin, and its rows' squares of those."""
+
+    def total(amounts: Array | None) -> Array:
+        return np.bincount(bins, amounts, n_bins)
+
+    sizes = hits + misses
+    mass, n_entities = total(sizes), total(sizes > 0)
+    single = effective_rows(total(hits), total(misses), total(hits2), total(misses2))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate = total(hits) / mass
+        moves = (hits - rate[bins] * sizes) / (mass[bins] - sizes)
+        by_jackknife = rate * (1 - rate) / (total(moves**2) * (1 - 1 / n_entities) ** 2)
+        hit_pairs, miss_pairs = total(hits * sizes - hits2), total(misses * sizes - misses2)
+        unlike_by_chance = (1 - rate) ** 2 * hit_pairs + rate**2 * miss_pairs
+        likeness = np.nan_to_num(1 - total(hits * misses) / unlike_by_chance).clip(0, 1)
+        likeness += (1 - likeness) / n_entities
+        by_likeness = single / (1 + likeness * (hit_pairs + miss_pairs) / total(hits2 + misses2))
+    measured = (rate > 0) & (rate < 1) & (n_entities > 1)
+    return np.where(measured, np.minimum(by_jackknife, by_likeness), np.minimum(single, n_entities))
 
 
 def share_by_bin(
@@ -59,17 +82,23 @@ def share_by_bin(
     weights: Array | None = None,
     units: Array | None = None,
     confidence: float = 0.95,
+    repeats: Array | None = None,
 ) -> Estimate:
-    """The share of rows that are hits in each bin. `units` holds a code from 0 up for each row's entity."""
+    """The share of rows that are hits in each bin.
+
+    `units` holds a code from 0 up for each row's entity, and `repeats` how many equal rows share its weight.
+    """
     weights = np.ones(len(hit)) if weights is None else weights
-    hits, misses = weights * hit, weights * ~hit
-    if units is not None:
+    squares = weights**2 if repeats is None else weights**2 / np.maximum(repeats, 1)
+    amounts = weights * hit, weights * ~hit, squares * hit, squares * ~hit
+    hits, misses, hits2, misses2 = (np.bincount(bins, values, n_bins) for values in amounts)
+    if units is None:
+        n = effective_rows(hits, misses, hits2, misses2)
+    else:
         part, pairs = pd.factorize(units.astype(np.int64) * n_bins + bins)
-        hits, misses, bins = np.bincount(part, hits), np.bincount(part, misses), pairs % n_bins
-    a, b, aa, bb, ab = (
-        np.bincount(bins, values, n_bins) for values in (hits, misses, hits**2, misses**2, hits * misses)
-    )
-    return share_of_sums(a, b, aa, bb, ab, confidence)
+        own_hits, own_misses, own_hits2, own_misses2 = (np.bincount(part, values) for values in amounts)
+        n = _effective_entities(own_hits, own_misses, own_hits2, own_misses2, pairs % n_bins, n_bins)
+    return wilson(share(hits, hits + misses), n, confidence)
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #50de353a
 def ratio_of_shares(top: Estimate, bottom: Estimate) -> Estimate:
@@ -82,22 +111,25 @@ def ratio_of_shares(top: Estimate, bottom: Estimate) -> Estimate:
         return Estimate(ratio, low, np.where(ratio == 0, top.high / bottom.estimate, ratio * np.exp(up)))
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #81d66f55
-def typical_unit(weights: Array, units: Array) -> float:
-    """The total weight of the unit that a bit of weight, picked at random, belongs to."""
-    sizes = np.bincount(units, weights)
-    return float(sizes @ sizes / sizes.sum()) if sizes.any() else 0.0
-
-
 def resample_bins(
-    amounts: sparse.csr_array, n_resamples: int, random: np.random.Generator, paired: bool
+    amounts: sparse.csr_array,
+    n_resamples: int,
+    random: np.random.Generator,
+    paired: bool,
+    repeats: Array | None = None,
 ) -> Iterator[Array]:
-    """Batches of resampled totals (resamples × bins), from each unit's amount in each bin (units × bins)."""
-    copies = np.ones(amounts.shape[0])
+    """Batches of resampled totals (resamples × bins), from each unit's amount in each bin (units × bins).
+
+    `repeats` says how many equal units share each amount.
+    """
+    copies = np.ones(amounts.shape[0]) if repeats is None else np.maximum(repeats, 1.0)
+    amounts = sparse.csr_array(amounts.multiply(1 / copies[:, None]))
     if not paired:
         single = np.flatnonzero(np.diff(amounts.indptr) == 1)
         at = amounts.indptr[single]
         kinds = amounts.indices[at] + 1j * amounts.data[at]
-        _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
+        _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+        counts = np.bincount(kind, copies[single])
         copies[single] = 0
         copies[single[first]] = counts
         amounts, copies = amounts[copies > 0], copies[copies > 0]

@@ -17,7 +17,7 @@ from ..estimates.intervals import Estimate, ratio_of_shares, resample_bins, shar
 from .bootstrap import percentile_intervals
 from .metrics import against_rest
 from ..table.entities import entity_codes
-from ..table.labels import raw_weights
+from ..table.labels import are_repeats, raw_weights
 
 # %% auto #0
 __all__ = ['MAX_STEPS', 'clinical_metrics']
@@ -88,9 +88,12 @@ def clinical_metrics(
     rare, flagged = against_rest(y_true, y_pred, pos_label)
     weights = raw_weights(sample_weight, len(rare))
     units = None if groups is None else entity_codes(pd.Series(groups).array)
+    repeats = weights if are_repeats(weights, rare) else None
     figures = pd.DataFrame(columns=["estimate", "low", "high"], dtype=float)
     for name, result in (("positive", flagged), ("negative", ~flagged)):
-        in_others, in_rare = np.transpose(share_by_bin(result, rare.astype(int), 2, weights, units))
+        in_others, in_rare = np.transpose(
+            share_by_bin(result, rare.astype(int), 2, weights, units, repeats=repeats)
+        )
         figures.loc[f"{name}_likelihood_ratio"] = np.array(
             ratio_of_shares(Estimate(*in_rare), Estimate(*in_others))
         )
@@ -104,6 +107,8 @@ def clinical_metrics(
     levels, level = np.unique(odds.round(2), return_inverse=True)
     cells = np.arange(len(rare)) if units is None else units, 2 * level + rare
     amounts = sparse.csr_array((weights, cells), shape=(cells[0].max() + 1, 2 * len(levels)))
-    batches = resample_bins(amounts, 1000, np.random.default_rng(0), paired=False)
+    batches = resample_bins(
+        amounts, 1000, np.random.default_rng(0), False, repeats if units is None else None
+    )
     resamples = pd.concat(_calibration(levels, totals[:, 1::2], totals[:, ::2]) for totals in batches)
     return pd.concat([figures, estimate.to_frame("estimate").join(percentile_intervals(resamples))])

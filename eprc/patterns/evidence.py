@@ -15,7 +15,7 @@ import pandas as pd
 from ..core import Array
 from ..core.checks import check_number
 from ..core.partitions import add_up, is_partitioned
-from ..estimates.intervals import Estimate, ratio_of_shares, share_by_bin, share_of_sums
+from ..estimates.intervals import Estimate, effective_rows, ratio_of_shares, share_by_bin, wilson
 from ..estimates.ranking import share
 from .arrays import PatternArrays, pattern_ids, pattern_texts
 from .cover import unpack
@@ -123,7 +123,7 @@ def _rate_of_rows(patterns: PatternArrays, tally: Tally, confidence: float, rate
         sides = np.array([inside, np.maximum(part[:, :1] - inside, 0)])
         sides[1][tally.counts[:, :1] == tally.counts[:, 1 : len(patterns) + 1]] = 0  # no rounding left over
         sums += [(sides * (among & outcome)).sum(axis=(0, 3)) for outcome in (hit, ~hit)]
-    return share_of_sums(sums[0], sums[1], sums[2], sums[3], 0, confidence)
+    return wilson(share(sums[0], sums[0] + sums[1]), effective_rows(*sums), confidence)
 
 
 def _whole_covers(patterns: PatternArrays, rows: Rows) -> Array:
@@ -132,7 +132,7 @@ def _whole_covers(patterns: PatternArrays, rows: Rows) -> Array:
 
 
 def _rate_of_entities(
-    patterns: PatternArrays, binned: _Binned, units: Array, confidence: float, rate: Rate
+    patterns: PatternArrays, binned: _Binned, units: Array, repeated: bool, confidence: float, rate: Rate
 ) -> Estimate:
     """The same, when the rows of one entity go together."""
     group, label = np.divmod(binned.bins, binned.n_classes)
@@ -141,8 +141,9 @@ def _rate_of_entities(
     for at, cover in enumerate(_whole_covers(patterns, binned.rows)):
         hit, among = rate(unpack(cover, len(units)), label == patterns.labels[at], label == patterns.rare)
         among = among & (weights > 0)
+        repeats = weights[among] if repeated else None
         figures[:, :, at] = share_by_bin(
-            hit[among], group[among], len(binned.keys), weights[among], units[among], confidence
+            hit[among], group[among], len(binned.keys), weights[among], units[among], confidence, repeats
         )
     return Estimate(*figures)
 
@@ -321,12 +322,12 @@ def evaluate(
     else:
         binned = _binned(patterns, X, **options)
         tally = tally_patterns(patterns, *binned)
-    if are_repeats(sample_weight, y):
+    if repeated := are_repeats(sample_weight, y):
         tally = tally.repeated()
     estimate = partial(_rate_of_rows, patterns, tally, confidence)
     if groups is not None:
         units = read_roles(binned.rows, groups)["groups"]
-        estimate = partial(_rate_of_entities, patterns, binned, units, confidence)
+        estimate = partial(_rate_of_entities, patterns, binned, units, repeated, confidence)
     table = _table(patterns, tally, estimate, measures)
     if tally.counts.shape[2] > 1:
         cases = (

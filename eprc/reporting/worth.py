@@ -63,7 +63,9 @@ class Scored:
     ) -> Estimate:
         """The share of hits among some rows, with its interval, for each bin."""
         bins = np.zeros(len(hit), np.int64) if bins is None else bins
-        return share_by_bin(hit, bins, n_bins, self.row_weights * among, self.units)
+        return share_by_bin(
+            hit, bins, n_bins, self.row_weights * among, self.units, repeats=self.rows.repeats
+        )
 
 # %% ../../nbs/internals/reporting/worth.ipynb #f6e5f7ea
 FEW_CATEGORIES = 10  # so few cannot be fitted to the labels by chance

@@ -34,7 +34,7 @@ def risk_table(card: FittedCard, table: Table, most: int, offset: int = 0) -> pd
     lowest = lowest_scores(distinct, np.bincount(which, weights), card.calibration(distinct), most)
     highest = np.append(distinct[np.searchsorted(distinct, lowest[1:]) - 1], distinct[-1])
     band, rare = np.searchsorted(lowest, score, "right") - 1, table.labels == table.rare
-    observed = share_by_bin(rare, band, len(lowest), table.weights, table.groups)
+    observed = share_by_bin(rare, band, len(lowest), table.weights, table.groups, repeats=table.repeats)
     ends = zip((lowest + offset).tolist(), (highest + offset).tolist(), strict=True)
     return pd.DataFrame(
         {
@@ -42,8 +42,10 @@ def risk_table(card: FittedCard, table: Table, most: int, offset: int = 0) -> pd
             "lowest_score": lowest,
             "highest_score": highest,
             "flagged": lowest > 0,
-            "rows": np.bincount(band),
-            "rare_rows": np.bincount(band[rare], minlength=len(lowest)),
+            "rows": np.bincount(band, table.repeats).astype(np.int64),
+            "rare_rows": np.bincount(band, rare if table.repeats is None else rare * table.repeats).astype(
+                np.int64
+            ),
             "predicted": np.bincount(band, weights * card.calibration(score)) / np.bincount(band, weights),
             "observed": observed.estimate,
             "observed_low": observed.low,
