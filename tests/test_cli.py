@@ -85,7 +85,7 @@ def test_the_folder_holds_one_model_in_four_forms(fitted):
 def test_predict_keeps_the_cells_and_reads_as_at_fit_time(run):
     run("predict model.json pay.csv --out new/scored.csv")
     before, after = cells("pay.csv"), cells("new/scored.csv")
-    assert list(after) == [*before, "score", "prediction", "reasons"]
+    assert list(after) == [*before, "score", "prediction", "reasons", "unknown_columns"]
     assert after[list(before)].equals(before.replace("=1+1", "'=1+1"))
     expected = eprc.load_model("model.json").rare_score(payments().replace(-999, np.nan))
     assert after.score.astype(int).tolist() == expected.tolist()
@@ -94,7 +94,7 @@ def test_predict_keeps_the_cells_and_reads_as_at_fit_time(run):
 def test_predict_on_a_file_that_alone_would_be_read_otherwise(run):
     Path("april.tsv").write_text("NOTE\tamount\tshop\tscore\nNA\t1.250\t007\tx\nNA\t1.250\t7\ty\n")
     after = cells(io.StringIO(run("predict model.json april.tsv")), "\t")
-    assert list(after)[3:] == ["score", "eprc_score", "prediction", "reasons"]
+    assert list(after)[3:] == ["score", "eprc_score", "prediction", "reasons", "unknown_columns"]
     assert after.prediction.tolist() == ["yes", "no"]
 
 
@@ -103,7 +103,7 @@ def test_predict_on_parquet_and_on_no_rows(run):
     run("predict model.json pay.parquet --out scored.parquet")
     assert pd.read_parquet("scored.parquet").iloc[:, :6].equals(payments())
     Path("none.csv").write_text("shop,amount,note\n")
-    assert run("predict model.json none.csv") == "shop,amount,note,score,prediction,reasons\n"
+    assert run("predict model.json none.csv") == "shop,amount,note,score,prediction,reasons,unknown_columns\n"
 
 
 def test_predict_returns_every_record_and_says_what_it_altered(run):
@@ -305,5 +305,8 @@ def test_predict_on_a_folder_of_parts(run):
     payments().to_parquet("parts", partition_cols="shop")
     run("predict model.json parts --out s.parquet")
     scored = pd.read_parquet("s.parquet").sort_values("id")
-    assert scored.prediction.tolist() == cells(io.StringIO(run("predict model.json pay.csv"))).prediction.tolist()
+    assert (
+        scored.prediction.tolist()
+        == cells(io.StringIO(run("predict model.json pay.csv"))).prediction.tolist()
+    )
     assert "part of the input" in run("predict model.json parts --out parts/s.parquet", 1)

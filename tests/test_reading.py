@@ -571,7 +571,15 @@ def test_a_flag_as_a_database_exports_it(column):
 
 
 def test_durations(read, column):
-    cells = ["0 days 01:15:00", "1 day, 2:00:00", "126:00:30.5", "3 days", "-1 days +23:00:00", "-0:30:00", "9:30"]
+    cells = [
+        "0 days 01:15:00",
+        "1 day, 2:00:00",
+        "126:00:30.5",
+        "3 days",
+        "-1 days +23:00:00",
+        "-0:30:00",
+        "9:30",
+    ]
     hours = [1.25, 26, 126 + 30.5 / 3600, 72, -1, -0.5, 9.5]
     assert (column(cells) / pd.Timedelta(hours=1)).tolist() == pytest.approx(hours)
     assert column(["3 days"], like=read("x,k\n30:00:00,a\n"))[0] == pd.Timedelta(days=3)

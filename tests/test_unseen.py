@@ -1,9 +1,11 @@
 """New categories, new blanks, and the names that a model keeps."""
 
 import io
+import json
 import pickle
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +16,7 @@ from random_models import worst_case
 from sklearn.base import clone
 
 import eprc
+from eprc.baselines import C45Classifier, PNruleClassifier
 from eprc.cli import main
 from eprc.patterns import scores
 from eprc.patterns.conditions import OneOf
@@ -110,6 +113,14 @@ def test_a_blank_is_the_worst_under_a_goal_of_recall(model, settings, flagged, t
         assert one.unknown_columns(blank).tolist() == [("pulse",)]
 
 
+@pytest.mark.parametrize(
+    "dtype", [bool, "category", pd.CategoricalDtype([False, True], ordered=True)], ids=str
+)
+def test_a_blank_flag_or_level_is_filled_in_too(dtype):
+    rules = eprc.PatternRules(1, min_recall=0.9).fit(pd.DataFrame({"sign": y.astype(bool).astype(dtype)}), y)
+    assert rules.predict(pd.DataFrame({"sign": [None, False]})).tolist() == [1, 0]
+
+
 def test_the_fill_follows_a_change_of_goal(tmp_path):
     blank = X[:1].assign(pulse=np.nan)
     for card in copies(eprc.PatternScorecard(4).fit(X, y), tmp_path):
@@ -201,6 +212,24 @@ def test_a_rule_on_two_doctors_keeps_two_names(model, tmp_path):
     assert "Dr7x" not in names_in(fewer, tmp_path) and fewer.monitor(rows).moved == []
 
 
+@each([C45Classifier(), PNruleClassifier()])
+def test_a_pickled_baseline_holds_no_value_of_a_column_that_it_does_not_use(model):
+    rows = visits(0)[0]
+    model = pickle.loads(pickled := pickle.dumps(clone(model).fit(rows, rows.z > 2)))
+    assert (
+        not re.search(rb"(?i)(dr|ward)\d+x", pickled) and (model.predict(rows) == (rows.z > 2)).mean() > 0.99
+    )
+
+
+def test_rows_that_differ_only_in_forgotten_names_are_no_copies():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({name: random.choice(list("abcdefgh"), 300) for name in "pqrstuv"})
+    rows = pd.concat([rows, rows[:50]])
+    model = eprc.CEPClassifier(max_length=1, max_background=0).fit(rows, rows.p == "a")
+    assert model.needed_columns_ == ["p"]
+    assert model.patterns_.labelled(rows, rows.p == "a").n_units(slice(None)) == 300
+
+
 def test_forgetting_names_changes_no_match():
     codes = ["7", "007", "4", "4.0", "", *"abcdefghij"]
     rows = pd.DataFrame({"code": codes * 80})
@@ -208,7 +237,7 @@ def test_forgetting_names_changes_no_match():
     column = replace(table.schema["code"], categories=tuple(codes))
     table = replace(table, schema=replace(table.schema, columns=(column,)))
     patterns = eprc.PatternSet.from_patterns(['code in {"7", "4"}', 'code != "a"'], table)
-    short = replace(patterns, schema=needed_schema(patterns))
+    short = replace(patterns, schema=needed_schema(patterns.schema, patterns.conditions))
     new = pd.DataFrame({"code": [*codes, "A ", "?", None, "z"]})
     assert short.schema["code"].categories == ("7", "007", "4", "4.0", "", "a")
     assert_array_equal(short.matches(new), patterns.matches(new))
@@ -227,3 +256,24 @@ def test_monitor_tells_new_names_from_those_that_the_model_forgot(tmp_path):
         new = model.monitor(rows).figures.set_index("figure").loc["new values"]
         truth = (~rows.doctor.isin(visits(0)[0].doctor)).mean()
         assert new.moved and new.training == 0 and 0.9 * truth < new.share <= truth
+
+
+# Files of version 2
+
+OLD = Path(__file__).parent / "fixtures" / "models" / "v2" / "unseen"
+EXPECTED = json.loads((OLD / "expected.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", ["card", "rules", "forest"])
+def test_a_version_2_model_keeps_its_scores_on_new_respelt_and_blank_values(name, tmp_path):
+    rows = pd.DataFrame(EXPECTED["rows"])
+    for model in copies(eprc.load_model(OLD / f"{name}.json"), tmp_path):
+        assert model.rare_score(rows).tolist() == EXPECTED[name]
+    assert (OLD / f"{name}.json").read_text("utf-8").count('"Dr') > len(names_in(model, tmp_path))
+
+
+def test_only_the_users_own_rule_changes_in_a_version_2_model():
+    model = eprc.load_model(OLD / "written.json")
+    new = pd.DataFrame(EXPECTED["rows"])[:3].assign(city=["Lugano", "Chur", "Bern"])
+    assert str(model.patterns_[0]) == 'city != "Bern"'
+    assert model.patterns_.matches(new)[:, 0].tolist() == [True, True, False]

@@ -13,6 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
+from ..patterns.conditions import Condition
+from ..patterns.unseen import needed_schema
 from ..table import Rows, Table
 from ..table.cautions import column_cautions
 from ..table.leaks import accuracy_alone
@@ -33,9 +35,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def _probabilities(self, rows: Rows) -> Array:
         raise NotImplementedError
 
-    def _needed(self) -> list[int]:
-        """The positions of the columns that prediction reads."""
+    def _conditions(self) -> list[Condition]:
+        """Conditions that name every column and category that prediction needs."""
         raise NotImplementedError
+
+    def _needed(self) -> list[int]:
+        return sorted({self.schema_.positions[condition.column] for condition in self._conditions()})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a DataFrame or array and its labels. A weight of 2 counts a row twice."""
@@ -54,6 +59,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         for sentence in cautions if self.derived else [*cautions, *table.notes]:
             warnings.warn(sentence, stacklevel=2)
         self._fit(table)
+        self.schema_ = needed_schema(table.schema, self._conditions())
         return self
 
     @property

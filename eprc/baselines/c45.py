@@ -17,7 +17,7 @@ from .base import TableClassifier
 from ..core import Array
 from ..core.checks import check_number
 from ..core.kernels import kernel
-from ..patterns.conditions import OneOf, Range, quote_name
+from ..patterns.conditions import Condition, OneOf, Range, quote_name
 from ..table import Rows, Table
 
 # %% auto #0
@@ -261,8 +261,9 @@ class C45Classifier(TableClassifier):
         self.tree_ = _reachable(tree)
         self.n_leaves_ = sum(not node.children for node in self.tree_)
 
-    def _needed(self) -> list[int]:
-        return sorted({node.column for node in self.tree_ if node.children})
+    def _conditions(self) -> list[Condition]:
+        columns = {self.schema_.columns[node.column] for node in self.tree_ if node.children}
+        return [OneOf(column.name, column.categories) for column in columns]
 
     def _probabilities(self, rows: Rows) -> Array:
         values, shares = _columns(rows, self._needed()), np.zeros((len(rows), len(self.classes_)))

@@ -245,9 +245,9 @@ class PNruleClassifier(TableClassifier):
             message = f"No rule was found for {self.pos_label_!r}. Lower min_support, or add columns."
             warnings.warn(message, stacklevel=3)
 
-    def _needed(self) -> list[int]:
+    def _conditions(self) -> list[Condition]:
         rules = [rule for own in self.rules_.values() for rule in (*own.p_rules, *own.n_rules)]
-        return sorted({self.schema_.positions[condition.column] for rule in rules for condition in rule})
+        return [condition for rule in rules for condition in rule]
 
     def _probabilities(self, rows: Rows) -> Array:
         scores = {label: rules.score(rows) for label, rules in self.rules_.items()}

@@ -18,7 +18,7 @@ import numpy as np
 from .dialects import Dialect, case
 from ..io.notation import ALWAYS_MISSING, SHARE, Notation, Reading
 from ..patterns.conditions import Condition, Missing, OneOf, Range
-from ..table.columns import SPACES, Column, match_key, spelling
+from ..table.columns import FLAGS, SPACES, Column, match_key, spelling
 
 # %% auto #0
 __all__ = ['NO_NUMBER', 'ColumnSQL']
@@ -214,7 +214,7 @@ class ColumnSQL:
     def _category(self) -> str:
         column, dialect, key = self.column, self.dialect, f"key__{self.alias}"
         gap, other = self._reads_as(column.blank), self._reads_as(-1)
-        lookup = dict(column.unfilled)
+        lookup = dict(column.lookup)
         if column.kind == "boolean":
             lookup = (
                 dict.fromkeys(NO_NUMBER, column.blank) | lookup | {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
@@ -250,8 +250,9 @@ class ColumnSQL:
         texts = list(map(spelling, column.categories))
         lost = [f"{int(text)}{end}" for text in texts if re.fullmatch(r"0\d+", text) for end in ("", ".0")]
         what = "codes as text" if lost else "text"
-        if not column.pooled and not any(map(_CODE.fullmatch, texts)):
-            lost += [word for word in ("0", "1", "false", "true") if word not in column.unfilled]
+        flag = {text.lower() for text in texts} <= {word for pair in FLAGS for word in pair}
+        if (not column.pooled or (flag and texts)) and not any(map(_CODE.fullmatch, texts)):
+            lost += [word for word in ("0", "1", "false", "true") if word not in column.lookup]
         listed = self._list(text + self._end for text in lost)
         tests = [f"{key} IN {listed} AND NOT ({self._filled(dialect.is_text)})"] if lost else []
         tests += [self._filled(dialect.is_encoded)] if dialect.is_encoded and column.kind != "boolean" else []

@@ -53,16 +53,13 @@ def decision(patterns: PatternSet, X: Any) -> Array:
 def _describe_columns(patterns: PatternSet, alone: Array, n_categories: Array) -> pd.DataFrame:
     """One row for each training column."""
     columns, n_rare = patterns.schema.columns, patterns.class_counts[patterns.rare]
-    named = {condition.column for condition in patterns.conditions}
     names = np.array([condition.column for condition in patterns.conditions], object)[patterns.items]
     frame = pd.DataFrame(
         {
             "kind": [column.kind for column in columns],
             "categories": n_categories,
             "left_out": [column.left_out for column in columns],
-            "typical": pd.array(
-                [column.typical if column.name in named else None for column in columns], object
-            ),
+            "typical": pd.array([column.typical for column in columns], object),
             "accuracy_alone": alone,
             "suspicious": (alone >= SUSPICIOUS) & (n_rare >= 5),
         },
@@ -276,7 +273,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _settle_columns(self) -> None:
         """After any fit or edit: forget the values that no pattern needs, and choose what fills a blank."""
         lines = self._lines()
-        schema = with_fills(needed_schema(lines), self.patterns_, self._unknown())
+        schema = with_fills(needed_schema(lines.schema, lines.conditions), self.patterns_, self._unknown())
         named = {condition.column for condition in lines.conditions}
         self.profile_ = self.profile_ and self.profile_.narrowed(lines.schema, schema, named)
         self._use_schema(schema)

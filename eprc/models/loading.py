@@ -239,6 +239,8 @@ def from_version_2(saved: SavedModel) -> SavedModel:
 
     if saved.parameters.get("min_recall") is not None and not all(column.gaps for column in saved.columns):
         saved.parameters["unknown"] = "typical"
+    for column, read in zip(saved.columns, schema.columns, strict=True):
+        column.pooled |= read.lookup.keys() != replace(read, pooled=True).lookup.keys()
     saved.patterns = migrated(shown)
     if saved.card:
         saved.card.patterns = migrated(longest)

@@ -18,7 +18,7 @@ from ..core.partitions import add_up, is_partitioned
 from ..estimates.intervals import wilson
 from ..estimates.ranking import ScoreCounts, share
 from .findings import Monitoring, known_outcomes, read_amounts
-from .profile import MAX_LINES, Profile, Scores, raw_values, scoring
+from .profile import MAX_LINES, Profile, Scores, scoring
 from ..patterns import PatternSet, pattern_ids, pattern_texts, scores
 from ..patterns.conditions import quote_value
 from ..patterns.evidence import row_groups
@@ -188,7 +188,7 @@ class _Counter:
         wholes = [count(slice(None))] * len(parts)
         for name in _named(patterns, self.profile):
             histogram = self.profile.columns[name]
-            bins = group * histogram.n_bins + histogram.bins(raw_values(rows, name))
+            bins = group * histogram.n_bins + histogram.bins(rows, name)
             counts = np.bincount(bins, minlength=len(keys) * histogram.n_bins).reshape(-1, histogram.n_bins).T
             _, part, whole = histogram.figures(patterns.schema[name])
             parts, wholes = [*parts, *part @ counts], [*wholes, *whole @ counts]

@@ -23,7 +23,7 @@ from ..table.grid import round_cuts, roundest
 
 # %% auto #0
 __all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'BUCKETS_EACH', 'MAX_KEPT_CELLS', 'Shares', 'Histogram',
-           'Scores', 'Profile', 'scoring', 'raw_values', 'design_effect', 'take_profile', 'defer_profile']
+           'Scores', 'Profile', 'scoring', 'design_effect', 'take_profile', 'defer_profile']
 
 # %% ../../nbs/internals/monitoring/profile.ipynb #0ce8f0c1
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -72,9 +72,9 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
         """The number of bins."""
         return len(self.edges) + 2 if self.edges else len(self.categories) + 3
 
-    def bins(self, raw: tuple[Column, Any]) -> Array:
+    def bins(self, rows: Rows, name: str) -> Array:
         """The bin of each row. A blank is a gap here, even if the model fills it in."""
-        column, source = raw
+        column, source = rows.schema[name], rows.source[name]
         values = column.read(source, fill=False)
         if self.edges:
             values = values.astype(np.float64)
@@ -182,11 +182,6 @@ def scoring(patterns: PatternSet) -> str:
     numbers = np.concatenate([patterns.weights, patterns.labels, patterns.lengths, start]) + 0.0
     return blake2b(numbers.astype("<f8").tobytes(), digest_size=8).hexdigest()
 
-
-def raw_values(rows: Rows, name: str) -> tuple[Column, Any]:
-    """One column, and its values as they came."""
-    return rows.schema[name], rows.source[name]
-
 # %% ../../nbs/internals/monitoring/profile.ipynb #08cc6107
 def design_effect(parts: Array, wholes: Array) -> Array:
     """The design effect of some shares, from each unit's part and whole of each (units × figures)."""
@@ -216,7 +211,7 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
             pd.Series(np.arange(len(codes)) if units is None else units).groupby(codes).transform("nunique")
         )
         novelty = np.mean((owners <= 2) & ~np.isnan(values))
-    bins, design = empty.bins(raw_values(table, name)), 1.0
+    bins, design = empty.bins(table, name), 1.0
     if units is not None:
         counts = np.bincount(units * empty.n_bins + bins, minlength=(units.max() + 1) * empty.n_bins)
         by_unit, (_, parts, wholes) = (

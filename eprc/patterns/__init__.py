@@ -36,7 +36,7 @@ def _as_listed(condition: Condition, schema: Schema) -> Condition:
     column = schema[condition.column]
     if not isinstance(condition, OneOf) or column.kind not in ("nominal", "ordinal"):
         return condition
-    found = [column.unfilled.get(match_key(value, column.matching), np.nan) for value in condition.values]
+    found = [column.lookup.get(match_key(value, column.matching), np.nan) for value in condition.values]
     values = (
         value if np.isnan(at) else column.categories[int(at)]
         for value, at in zip(condition.values, found, strict=True)

@@ -113,7 +113,7 @@ def _shortened(column: Column, named: set[str]) -> Column:
     """A nominal column that lists no more than it must to tell the named categories from the rest."""
     categories = pd.Series(column.categories, dtype=object)
     texts, numbers = categories.map(spelling), pd.to_numeric(categories, errors="coerce")
-    keys = replace(column, categories=tuple(categories[texts.isin(named)]), pooled=True).unfilled
+    keys = replace(column, categories=tuple(categories[texts.isin(named)]), pooled=True).lookup
     alike = np.array([match_key(text, column.matching) in keys for text in texts], bool)
     kept = alike | numbers.isin(numbers[texts.isin(named)].dropna())
     if kept.all():
@@ -122,10 +122,10 @@ def _shortened(column: Column, named: set[str]) -> Column:
     return replace(column, categories=tuple(categories[kept]), typical=typical, pooled=True)
 
 
-def needed_schema(patterns: PatternSet) -> Schema:
-    """The patterns' schema, less the values that they do not need."""
+def needed_schema(schema: Schema, conditions: Iterable[Condition]) -> Schema:
+    """The schema, less the values that some conditions do not need."""
     named: dict[str, set[str]] = defaultdict(set)
-    for condition in patterns.conditions:
+    for condition in conditions:
         named[condition.column].update(condition.members if isinstance(condition, OneOf) else ())
 
     def needed(column: Column) -> Column:
@@ -138,4 +138,4 @@ def needed_schema(patterns: PatternSet) -> Schema:
             return _shortened(column, named[column.name])
         return column
 
-    return replace(patterns.schema, columns=tuple(map(needed, patterns.schema.columns)))
+    return replace(schema, columns=tuple(map(needed, schema.columns)))

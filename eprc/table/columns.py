@@ -21,9 +21,9 @@ import pyarrow as pa
 from ..core import Array
 
 # %% auto #0
-__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'CLOCK', 'plain', 'spelling',
-           'match_key', 'other_form', 'as_shown', 'read_numbers', 'read_time', 'without_blanks', 'factorize', 'Column',
-           'suggestion']
+__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'CLOCK', 'FLAGS', 'plain',
+           'spelling', 'match_key', 'other_form', 'as_shown', 'read_numbers', 'read_time', 'without_blanks',
+           'factorize', 'Column', 'suggestion']
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
@@ -68,13 +68,13 @@ def other_form(key: str) -> str:
 # %% ../../nbs/internals/table/columns.ipynb #fdf3eda7
 CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _TRUTH = {"false": 0.0, "0": 0.0, "true": 1.0, "1": 1.0}
-_FLAGS = [("false", "true"), ("0", "1"), ("f", "t"), ("n", "y"), ("no", "yes"), ("off", "on")]
+FLAGS = [("false", "true"), ("0", "1"), ("f", "t"), ("n", "y"), ("no", "yes"), ("off", "on")]
 
 
 def _with_truth(keys: dict[str, float]) -> dict[str, float]:
     """A column's keys. If they spell a flag, as f and t do, the truth values that a database holds are keys too."""
     lowered = {key.lower(): at for key, at in keys.items() if key not in BLANKS}
-    for no, yes in _FLAGS:
+    for no, yes in FLAGS:
         if yes in lowered and (no in lowered or len(lowered) == 1):
             return {key: lowered.get(yes if true else no, -1.0) for key, true in _TRUTH.items()} | keys
     return keys
@@ -163,7 +163,7 @@ def _refuse_lost_digits(column: Column, numbers: set[Any]) -> None:
 def _positions(column: Column, distinct: list[Any]) -> list[float]:
     """Where each of some distinct values stands in the column's list of categories."""
     matching = "caseless" if column.kind == "boolean" else column.matching
-    known, keys = column.unfilled, [match_key(value, matching) for value in distinct]
+    known, keys = column.lookup, [match_key(value, matching) for value in distinct]
     if column.kind == "boolean":
         if stray := [value for value, key in zip(distinct, keys, strict=True) if key not in known]:
             raise ValueError(
@@ -218,7 +218,7 @@ class Column:
     unit: Unit = ""
 
     @cached_property
-    def unfilled(self) -> dict[str, float]:
+    def lookup(self) -> dict[str, float]:
         """The position of each key that the column knows, or NaN for the keys that mean a gap."""
         keys = {match_key(value, self.matching): float(at) for at, value in enumerate(self.categories)}
         keys = _TRUTH if self.kind == "boolean" else keys
@@ -231,11 +231,6 @@ class Column:
         keys = keys if self.pooled else _with_truth(keys)
         others = {other_form(key): at for key, at in keys.items()}
         return dict.fromkeys(BLANKS, self.blank) | others | keys | declared
-
-    @cached_property
-    def lookup(self) -> dict[str, float]:
-        """What each known key is read as."""
-        return {key: self.gap if np.isnan(at) else at for key, at in self.unfilled.items()}
 
     @cached_property
     def blank(self) -> float:
@@ -253,21 +248,16 @@ class Column:
     @property
     def gap(self) -> float:
         """What a blank is read as in the end."""
-        return (
-            self.position(self.worst if self.unknown == "worst" else self.typical)
-            if self.fills
-            else self.blank
-        )
-
-    unlisted = -1.0
+        fill = self.worst if self.unknown == "worst" else self.typical
+        return self.position(fill) if self.fills else self.blank
 
     def position(self, value: Category | None) -> float:
         """A number as a float, or a category's place in the list; -1 for None."""
         if value is None:
             return -1.0
-        return float(
-            value if self.kind == "numeric" else [*map(spelling, self.categories)].index(spelling(value))
-        )
+        if self.kind == "numeric":
+            return float(value)
+        return float([*map(spelling, self.categories)].index(spelling(value)))
 
     def read(self, values: Any, fill: bool = True) -> Array:
         """The values as floats: numbers, or positions in `categories` (-1 if unlisted); NaN if missing."""
@@ -278,12 +268,6 @@ class Column:
             codes, distinct = factorize(values)
             read = np.array([*_positions(self, distinct), self.blank], np.float32)[codes]
         return self.filled(read) if fill else read
-
-    def unseen(self, read: Array) -> tuple[Array, Array]:
-        """Among values read without `fill`, the blanks to fill in, and the categories that are known to be new."""
-        none = np.zeros(len(read), bool)
-        new = none if self.pooled or self.kind == "numeric" else read == -1
-        return none if self.gaps else np.isnan(read), new
 
     def filled(self, read: Array) -> Array:
         """Values read without `fill`, with the blanks filled in."""

@@ -246,9 +246,7 @@ def renew_column(column: Column, values: Any, target: Target) -> Column:
         kind = "nominal" if column.matching == "caseless" else "category"
         fresh = describe_column(column.name, values, target, kind, column.blanks)[0]
         column = column if known or fresh.left_out else replace(column, matching=_matching(column.categories))
-        new = [
-            value for value in fresh.categories if match_key(value, column.matching) not in column.unfilled
-        ]
+        new = [value for value in fresh.categories if match_key(value, column.matching) not in column.lookup]
         column = replace(
             column, categories=(*column.categories, *new[: max(0, MAX_CATEGORIES - len(column.categories))])
         )

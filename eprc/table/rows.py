@@ -145,7 +145,8 @@ class Rows:
                 isinstance(values, np.ndarray) and values.dtype.kind in "iub"
             ):
                 read = np.ascontiguousarray(column.read(values, fill=False))
-                blanks, new = (int(np.count_nonzero(cells)) for cells in column.unseen(read))
+                blanks = 0 if column.gaps else int(np.isnan(read).sum())
+                new = 0 if column.pooled or column.kind == "numeric" else int((read == -1).sum())
                 self._read[self.schema.positions[name]] = column.filled(read) if blanks else read
             self._unseen[name] = blanks, new
         return {name: self._unseen[name] for name in names if any(self._unseen[name])}

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..core import Array
 from ..core.kernels import kernel
+from .columns import factorize
 from .rows import Rows
 
 # %% auto #0
@@ -81,6 +82,10 @@ def _by_chance(rows: Rows, positions: list[int], repeats: Array, first: Array, s
 def find_copies(rows: Rows, labels: Array, rare: int, repeats: Array | None) -> tuple[Array, Array]:
     """A code for each row that only its copies share, and which rows are copies or stand for copies."""
     positions = [at for at in rows.schema.used if rows.schema.columns[at].name in rows.source]
+    columns = rows.schema.columns
+    if forgotten := [at for at in positions if columns[at].kind != "numeric" and not columns[at].categories]:
+        rows = Rows(rows.schema, rows.source, len(rows))  # a fitted model would read all their values alike
+        rows._read.update({at: factorize(rows.source[columns[at].name])[0] for at in forgotten})
     among, words = _equal_rows(rows, positions, repeats)
     codes, is_copy = np.arange(len(rows)), np.zeros(len(rows), bool)
     if not len(among):
