@@ -16,7 +16,7 @@ from scipy import stats
 from ..core import Array
 
 # %% auto #0
-__all__ = ['Outcome', 'Comparison', 'compare_methods']
+__all__ = ['Outcome', 'Comparison', 'refuse_folds', 'compare_methods']
 
 # %% ../../nbs/book/12_comparing.ipynb #b70e2046
 class Outcome(NamedTuple):
@@ -133,9 +133,14 @@ class Comparison:
         return "\n".join(text)
 
 # %% ../../nbs/book/12_comparing.ipynb #6c522c89
-def _mean_ranks(scores: pd.DataFrame, higher_is_better: bool) -> pd.Series[float]:
+def refuse_folds(scores: pd.DataFrame) -> None:
+    """Raise a ValueError if a study's results were given in place of a table of scores."""
     if {"dataset", "method", "fold"} <= set(scores.columns):
         raise ValueError("These are a study's folds. Average them first, with score_table(results).")
+
+
+def _mean_ranks(scores: pd.DataFrame, higher_is_better: bool) -> pd.Series[float]:
+    refuse_folds(scores)
     if min(scores.shape) < 2 or scores.columns.has_duplicates:
         raise ValueError(
             "A comparison needs at least two data sets (rows) and two distinct methods (columns)."

@@ -35,6 +35,7 @@ from ..core import Array
 from ..core.progress import progress
 from .fingerprint import fingerprint
 from .metrics import Outcomes, rare_scores
+from .significance import refuse_folds
 from ..table import Table
 from ..table.labels import rare_label
 
@@ -398,8 +399,7 @@ def to_latex(scores: pd.DataFrame, *, higher_is_better: bool = True, digits: int
     digits : int, default=3
         The decimal places. All the scores that print as the best are bold.
     """
-    if {"dataset", "method", "fold"} <= set(scores.columns):
-        raise ValueError("These are a study's folds. Average them first, with score_table(results).")
+    refuse_folds(scores)
 
     def line(name: Any, row: pd.Series[float]) -> str:
         best = f"{row.max() if higher_is_better else row.min():.{digits}f}"

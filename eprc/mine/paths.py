@@ -70,12 +70,8 @@ def _merge_paths(nodes: Array, leaves: Array, offsets: Array, codes: Array) -> N
 
 def _decode(codes: Array, bins: Bins, table: Table) -> list[Condition]:
     """The conditions that the merged words stand for."""
-    which, kind, low, high = (
-        codes[:, 0] >> 24,
-        codes[:, 0] >> 16 & 255,
-        codes[:, 0] >> 8 & 255,
-        codes[:, 0] & 255,
-    )
+    words = codes[:, 0]
+    which, kind, low, high = words >> 24, words >> 16 & 255, words >> 8 & 255, words & 255
     columns = [table.schema.columns[position] for position in bins.positions]
     edges = np.full((len(columns), MAX_BINS + 1), np.inf)
     edges[:, 0] = -np.inf
@@ -86,9 +82,7 @@ def _decode(codes: Array, bins: Bins, table: Table) -> list[Condition]:
     fields = zip(
         names, edges[which, low].tolist(), edges[which, high + 1].tolist(), repeat(False), repeat(True)
     )
-    conditions: list[Condition] = list(
-        map(tuple.__new__, repeat(Range), fields)
-    )  # most are ranges: make them fast
+    conditions: list[Condition] = list(map(tuple.__new__, repeat(Range), fields))  # most are ranges
     numeric = np.array([cuts is not None for cuts in bins.cuts], bool)
     others = np.flatnonzero((kind != AT_MOST) | ~numeric[which])
     ruled_out = np.unpackbits(
@@ -134,10 +128,8 @@ def grow_paths(
     nodes, counts, mass = grow_trees(bins, seeds, n_features, max_depth, criterion)
     leaves = np.flatnonzero((nodes[:, IS_LEAF] == 1) & (nodes[:, PARENT] >= 0))
     room = np.minimum(nodes[leaves, DEPTH], len(bins.codes)).sum()
-    offsets, codes = (
-        np.zeros(len(leaves) + 1, np.int64),
-        np.empty((room, 1 if bins.ordered.all() else 5), np.int64),
-    )
+    offsets = np.zeros(len(leaves) + 1, np.int64)
+    codes = np.empty((room, 1 if bins.ordered.all() else 5), np.int64)
     _merge_paths(nodes, leaves, offsets, codes)
     codes = codes[: offsets[-1]]
     return _without_repeats(Paths(codes, offsets, np.arange(len(codes)), counts[leaves], mass[leaves]))

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/mine/search.ipynb #f51267cc
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,27 +28,6 @@ class Limits(NamedTuple):
     minimal: bool
     max_patterns: int
     max_candidates: int
-
-
-class _Items(NamedTuple):
-    """The items that may be extended: the results of `_arrange`, then each one's column, key and two masses."""
-
-    bits: Array
-    starts: Array
-    weights: Array
-    n_own: int
-    columns: Array
-    keys: Array
-    mass: Array
-
-
-class _Found(NamedTuple):
-    """The patterns so far: their keys, items and two masses. `totals` counts them, and the candidates."""
-
-    keys: Array
-    sets: Array
-    mass: Array
-    totals: Array
 
 
 class SearchLimitError(ValueError):
@@ -89,8 +68,11 @@ def _rehash(old: Array, new: Array) -> None:
 
 # %% ../../nbs/internals/mine/search.ipynb #f956c498
 @kernel
-def _search_root(root: int, items: _Items, limits: Limits, so_far: _Found) -> bool:
-    """Add to `so_far` the patterns that extend one item by earlier ones. False if a limit stopped it."""
+def _search_root(root: int, items: tuple[Any, ...], limits: Limits, so_far: tuple[Array, ...]) -> bool:
+    """Add to `so_far` the patterns that extend one item by earlier ones. False if a limit stopped it.
+
+    A mass is a pair: in the class, and in the background. `totals` counts the patterns and the candidates.
+    """
     bits, starts, weights, n_own, columns, item_keys, item_mass = items
     keys, found, mass, totals = so_far
     shape = (limits.max_length, root + 1)
@@ -99,11 +81,8 @@ def _search_root(root: int, items: _Items, limits: Limits, so_far: _Found) -> bo
     prefix, part_keys = np.empty(limits.max_length, np.int64), np.zeros(1 << limits.max_length, np.uint64)
     covers = np.full((limits.max_length, bits.shape[1]), ~np.uint64(0))
     for item in range(root + 1):
-        siblings[0, item], sibling_mass[0, item, 0], sibling_mass[0, item, 1] = (
-            item,
-            item_mass[item, 0],
-            item_mass[item, 1],
-        )
+        siblings[0, item] = item
+        sibling_mass[0, item, 0], sibling_mass[0, item, 1] = item_mass[item, 0], item_mass[item, 1]
     own_first = 2 * starts[n_own] <= starts[-1]
     depth, cursor[0], end[0] = 0, root, root + 1
     while depth >= 0:
@@ -123,10 +102,8 @@ def _search_root(root: int, items: _Items, limits: Limits, so_far: _Found) -> bo
             if columns[other] == columns[item]:
                 continue
             totals[1] += 1
-            own, rest = (
-                min(sibling_mass[depth, at, 0], sibling_mass[depth, earlier, 0]),
-                0.0,
-            )  # bounds, until counted
+            own = min(sibling_mass[depth, at, 0], sibling_mass[depth, earlier, 0])  # bounds, until counted
+            rest = 0.0
             hopeful = True
             for turn in range(2):
                 count_own, total = own_first == (turn == 0), 0.0
@@ -184,7 +161,7 @@ def search(baskets: Array, columns: Array, own: Array, weights: Array, limits: L
     roots = np.flatnonzero(frequent & ~(alone & limits.minimal))
     roots = roots[np.argsort(-item_mass[roots, 0], kind="stable")]  # scarce items last: they prune the most
     item_keys = np.random.default_rng(0).integers(1, 2**64, len(roots), np.uint64)
-    items = _Items(bits[roots], starts, weights, n_own, columns[roots], item_keys, item_mass[roots])
+    items = bits[roots], starts, weights, n_own, columns[roots], item_keys, item_mass[roots]
 
     room = limits.max_patterns - int(alone.sum())
     if room < 0:
@@ -193,7 +170,7 @@ def search(baskets: Array, columns: Array, own: Array, weights: Array, limits: L
     keys, totals = np.zeros(16384, np.uint64), np.zeros(2, np.int64)
     for root in progress(range(1, len(roots) if limits.max_length > 1 else 0), "Mining"):
         before = totals.copy()
-        while not _search_root(root, items, limits, _Found(keys, found, mass, totals)):
+        while not _search_root(root, items, limits, (keys, found, mass, totals)):
             if totals[1] > limits.max_candidates or len(found) == room:
                 raise SearchLimitError(
                     "max_candidates" if totals[1] > limits.max_candidates else "max_patterns"

@@ -195,21 +195,10 @@ class Trees(NamedTuple):
     counts: Array
     mass: Array
 
-
-class _Rows(NamedTuple):
-    """The arrays of `Bins`, in a form that a kernel can take. `weights` is empty if every row counts once."""
-
-    codes: Array
-    ordered: Array
-    lacking: Array
-    by_class: Array
-    sizes: Array
-    weights: Array
-
 # %% ../../nbs/internals/mine/trees.ipynb #fd795126
 @kernel
 def _grow(
-    table: _Rows,
+    table: tuple[Array, ...],
     seeds: Array,
     settings: tuple[int, int, int],
     trees: Trees,
@@ -219,7 +208,8 @@ def _grow(
 ) -> int:
     """Grow one tree for each seed, level by level, into `trees`; give the number of nodes.
 
-    If the criterion is a MEASURE, `ask(n)` gives the best of the first `n` splits in `sides`.
+    `table` holds the arrays of `Bins`, with no weights if every row counts once. If the criterion is a MEASURE,
+    `ask(n)` gives the best of the first `n` splits in `sides`.
     """
     codes, ordered, lacks, by_class, sizes, weights = table
     (n_features, max_depth, criterion), (nodes, counts, mass) = settings, trees
@@ -284,19 +274,14 @@ def _grow(
                     code, high = (second if kind == EITHER else first), UNLISTED
                 size = 0
                 for label in range(n_classes):
-                    start = (
-                        starts[node, label]
-                        if branch == 0
-                        else starts[n_nodes - 1, label] + counts[n_nodes - 1, label]
-                    )
+                    start = starts[node, label]
+                    if branch:
+                        start = starts[n_nodes - 1, label] + counts[n_nodes - 1, label]
                     stop = starts[node, label] + counts[node, label]
                     if branch == 0 or (branch == 1 and lacks[column]):
                         stop = _move_to_front(codes[column], rows, spare, start, stop, low, high)
-                    starts[n_nodes, label], counts[n_nodes, label], size = (
-                        start,
-                        stop - start,
-                        size + stop - start,
-                    )
+                    starts[n_nodes, label], counts[n_nodes, label] = start, stop - start
+                    size += stop - start
                 if size:
                     nodes[n_nodes, PARENT], nodes[n_nodes, COLUMN], nodes[n_nodes, TEST] = node, column, test
                     nodes[n_nodes, BIN], nodes[n_nodes, DEPTH] = code, nodes[node, DEPTH] + 1
@@ -317,7 +302,7 @@ def grow_trees(
     starts, counts = np.empty((2, room, len(bins.sizes)), np.int32)
     trees = Trees(np.empty((room, 6), np.int32), counts, np.empty(counts.shape))
     weights = np.empty(0) if bins.weights is None else bins.weights
-    rows = _Rows(bins.codes, bins.ordered, bins.lacking, bins.by_class, bins.sizes, weights)
+    rows = bins.codes, bins.ordered, bins.lacking, bins.by_class, bins.sizes, weights
     n_features = min(n_features, len(bins.codes))
     sides, errors = np.empty((256 * n_features * len(bins.sizes) + 1, 3, 2)), []
 
