@@ -368,7 +368,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @property
     def profile_(self) -> Profile | None:
-        """What `monitor` compares new rows with."""
+        """What `monitor` compares new rows with. A small table's is taken on first use, from a copy of its rows."""
         profile = vars(self).get("profile_")
         self.profile_ = profile = profile() if callable(profile) else profile
         return profile
