@@ -174,7 +174,7 @@ def test_emerging_explains_items_that_contradict_each_other(unrendered):
     items = dict(panel.controls["item_1"].options)
     panel.set(item_1=items["amount > 500"], item_2=items["amount <= 500"])
     assert len(panel.shown["path"]) == 1
-    assert "No row can match" in panel.figure.axes[1].get_title("left")
+    assert "No row can match" in panel.figure.axes[1].get_xlabel()
     assert len(panel.set(item_1=-1, item_2=-1, item_3=-1).shown["path"]) == 0
 
 
@@ -193,7 +193,7 @@ def test_votes_are_those_of_the_models(unrendered):
         assert shown["totals"]["fraud"] - shown["totals"]["ok"] == pytest.approx(model.rare_score(X)[row])
 
 
-def test_the_offspring_not_greyed_out_are_what_stage_one_adds(unrendered):
+def test_the_offspring_marked_new_are_what_stage_one_adds(unrendered):
     miner, table = eprc.EmergingMiner(max_background=0), eprc.Table.from_data(*PAYMENTS)
     panel, mined = widgets.generate(*PAYMENTS, miner=miner), miner(table)
     families = [panel.draw(Figure(), pattern=value) for _, value in panel.controls["pattern"].options]

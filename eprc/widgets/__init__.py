@@ -15,10 +15,9 @@ from .goals import rules, threshold
 from .panel import Panel
 from .patterns import discretisation, emerging, pattern
 from .rarity import imbalance, measures
-from .selections import mixing, selection
 from .stages import generate, prune_boost, tuning
 from .trees import tree
-from .votes import pbc4cip, voting
+from .votes import mixing, pbc4cip, selection, voting
 
 _all_ = [
     "imbalance",

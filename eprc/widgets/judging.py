@@ -17,7 +17,7 @@ from .. import plots
 from ..core import Array
 from ..models.base import PatternModel
 from ..patterns import PatternSet, scores
-from ..plots.look import GREY, axes, class_colours, fitted_name, legend, share_text
+from ..plots.look import GREY, axes, legend, share_text
 from ..table import Table
 from ..table.folds import hold_out
 from ..table.leaks import accuracy_alone
@@ -25,8 +25,8 @@ from ..table.leaks import accuracy_alone
 Model = TypeVar("Model", bound=PatternModel)
 
 # %% auto #0
-__all__ = ['Model', 'MOST_ROWS', 'FEWEST_OF_A_CLASS', 'Rows', 'hold_back', 'first_rows', 'sampled', 'split', 'as_data',
-           'fit_and_hold_back', 'against_rest', 'plane_columns', 'figures_of', 'judge', 'draw_curves', 'draw_classes']
+__all__ = ['Model', 'MOST_ROWS', 'FEWEST_OF_A_CLASS', 'Rows', 'hold_back', 'first_rows', 'split', 'as_data', 'fit_and_hold_back',
+           'against_rest', 'plane_columns', 'figures_of', 'judge', 'draw_curves']
 
 # %% ../../nbs/internals/widgets/judging.ipynb #e23c2a4a
 MOST_ROWS = 6_000  # 150 trees on two thirds of these are grown and judged in a few seconds
@@ -53,21 +53,18 @@ def first_rows(table: Table, sizes: Iterable[int]) -> Table:
     return table.take(np.concatenate(kept))
 
 
-def sampled(table: Table) -> Table:
-    """A large table thinned to about `MOST_ROWS`, each class by the same share."""
-    share = max(MOST_ROWS / len(table), FEWEST_OF_A_CLASS / max(1, table.counts[table.rare]))
-    return table if share >= 1 else first_rows(table, np.rint(share * table.counts).astype(int))
-
-
 def split(X: Any, y: Any, test: Rows | None, pos_label: Any) -> tuple[Table, Table]:
-    """The rows to learn from and those to judge on: the test rows if there are any, or else a third of a sample."""
+    """The rows to learn from and those to judge on. A large table is first thinned, each class by the same share."""
     table = Table.from_data(X, y, pos_label=pos_label)
+    share = max(MOST_ROWS / len(table), FEWEST_OF_A_CLASS / table.counts[table.rare])
+    if share < 1:
+        table = first_rows(table, np.rint(share * table.counts).astype(int))
     if test is None:
-        return hold_back(sampled(table))
+        return hold_back(table)
     held = PatternSet.from_patterns([], table).labelled(*test)
     if not held.counts.all():
         raise ValueError(f"The test rows must hold every class: {table.classes.tolist()}.")
-    return sampled(table), held
+    return table, held
 
 
 def as_data(table: Table) -> tuple[pd.DataFrame, Array]:
@@ -143,19 +140,3 @@ def draw_curves(
     ax.set(xlabel=label, ylim=(-0.03, 1.03))
     ax.yaxis.set_major_formatter(share_text)
     legend(ax)
-
-
-def draw_classes(
-    ax: Axes, patterns: PatternSet, parts: Array, wholes: Array, texts: Sequence[str], title: str
-) -> None:
-    """Draw a grey bar for each class, with a coloured part and a text."""
-    order, colours = patterns.precedence[::-1], np.array(class_colours(len(parts), patterns.rare))
-    ax.bar_label(
-        axes(ax).bar(range(len(order)), wholes[order], color="0.9"), np.array(texts)[order], size="small"
-    )
-    ax.bar(range(len(order)), parts[order], color=colours[order])
-    names = [fitted_name(name, max(4, 24 // len(order)), 2) for name in patterns.classes[order]]
-    ax.set_xticks(range(len(order)), names, size="small")
-    ax.set(yticks=[], ylim=(0, 1.25 * (wholes.max() or 1)))
-    ax.spines["left"].set_visible(False)
-    ax.set_title(title, size="medium")

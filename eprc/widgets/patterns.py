@@ -28,7 +28,6 @@ from eprc.plots.look import (
     legend,
     list_beside,
     list_down,
-    list_height,
     say,
     share_text,
     wrapped,
@@ -75,7 +74,7 @@ def _path(items: PatternSet, chosen: Iterable[int], table: Table, ax: Axes) -> P
         for length in range(len(conditions)):
             steps.append(Pattern(conditions[: length + 1]))
     except ValueError as contradiction:
-        ax.set_title(wrapped(contradiction, 50), color=RARE, size="small", loc="left")
+        ax.set_xlabel(wrapped(contradiction, 40), color=RARE, size="small")
     return PatternSet.from_patterns(steps, table, [table.classes.tolist()[table.rare]] * len(steps))
 
 
@@ -96,12 +95,9 @@ def _draw_cover(ax: Axes, covered: Array, rows: Array, colour: str, name: str) -
     few, inside = len(rows) <= 40, covered[rows]
     filled = inside if few else np.arange(100) < round(100 * inside.mean())
     down, across = np.divmod(np.arange(len(filled)), 10 if few else 20)
-    ax.scatter(
-        across, down, 260 if few else 70, np.where(filled, colour, "white"), edgecolors=colour, clip_on=False
-    )
-    for row, x, y, shade in zip(
-        rows if few else [], across, down, np.where(filled, "white", colour), strict=False
-    ):
+    faces, shades = np.where(filled, colour, "white"), np.where(filled, "white", colour)
+    ax.scatter(across, down, 260 if few else 70, faces, edgecolors=colour, clip_on=False)
+    for row, x, y, shade in zip(rows if few else [], across, down, shades, strict=False):
         ax.text(x, y, str(row), ha="center", va="center_baseline", size="x-small", color=shade)
     ax.set(xlim=(-0.5, 9.5 if few else 19.5), ylim=(3.5 if few else 4.5, -0.6))
     title = f"Covers {inside.sum():,} of {len(rows):,} in {name}" + " (a dot is 1%)" * (not few)
@@ -188,26 +184,6 @@ def _stretch(ax: Axes) -> None:
     ax.set_xticks([0, 0.01, 0.05, 0.2, 0.5, 1], ["0", "1%", "5%", "20%", "50%", "100%"])
     ax.set(xlim=(-0.002, 1.08), ylim=(-0.04, 1.05))
 
-
-def _tell_steps(ax: Axes, path: PatternSet, inside: Array, minimal: PatternSet) -> None:
-    """Write each step of a path with its counts and its verdict, and then the best minimal patterns."""
-    rare, total = path.class_counts[path.rare], path.class_counts.sum()
-    lines = [f"0. No items: all {total:,} rows"]
-    for step, (pattern, counts) in enumerate(zip(path, path.counts, strict=True)):
-        own = counts[path.rare]
-        kind = "emerging and minimal" if pattern in set(minimal) else "emerging, but not minimal"
-        lines += [
-            wrapped(f"{step + 1}. {pattern}", 56),
-            f"     {own:,} of {rare:,} rare rows, {counts.sum() - own:,} of {total - rare:,} others",
-            f"     {f'In the box: {kind}' if inside[step] else 'Outside the box'}",
-        ]
-    best = minimal[np.argsort(-minimal.support, kind="stable")[:4]]
-    lines += ["", f"Minimal patterns: {len(minimal):,}" + ". The commonest:" * (len(minimal) > len(best))]
-    lines += [wrapped(f"○ {pattern}", 56) for pattern in best]
-    ax.text(0, 1, text := "\n".join(lines), va="top", size="small", linespacing=1.4, in_layout=False)
-    ax.figure.set_figheight(max(4.2, 1 + 1.15 * list_height([text])))  # type: ignore[union-attr]
-    ax.set_axis_off()
-
 # %% ../../nbs/internals/widgets/patterns.ipynb #00adf1fc
 def emerging(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
     """Build a pattern item by item, and move the limits that make it emerging.
@@ -226,23 +202,23 @@ def emerging(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
         return found[found.is_rare]
 
     def draw(figure: Figure, min_support: float, max_background: float, **chosen: int) -> dict[str, Any]:
-        left, right = figure.subplots(1, 2)
+        left, right = figure.subplots(1, 2, width_ratios=[3, 2])
         path = _path(items, chosen.values(), table, right)
         minimal = mine(min_support=min_support, max_background=max_background, minimal=True)
         plots.support_plane(every, min_support=min_support, max_background=max_background, ax=left)
         _stretch(left)
-        rings = left.plot(
-            background(minimal), minimal.support, "ko", mfc="none", markersize=16, gid="minimal"
-        )
-        legend(left, ["a pattern of the rare class", "minimal"], [left.lines[0], *rings])
-        left.plot([1, *background(path)], [1, *path.support], "-", color="black", linewidth=1)
-        for step, point in enumerate([(1, 1), *zip(background(path), path.support, strict=True)]):
-            disc = {"boxstyle": "circle,pad=0.15", "facecolor": "black"}
-            left.annotate(
-                str(step), point, ha="center", va="center", size="x-small", color="white", bbox=disc
-            )
+        rings = left.plot(background(minimal), minimal.support, "ko", mfc="none", ms=11, gid="minimal")
+        legend(left, ["a pattern", f"minimal ({len(minimal):,})"], [left.lines[0], *rings])
+        left.plot([1, *background(path)], [1, *path.support], ".-", color="black", linewidth=1)
         inside = (path.support >= min_support - 1e-12) & (background(path) <= max_background + 1e-12)
-        _tell_steps(right, path, inside, minimal)
+        verdicts = [
+            "minimal" if step in set(minimal) else "in the box" if boxed else "outside"
+            for step, boxed in zip(path, inside, strict=True)
+        ]
+        list_beside(right, draw_supports(right, path, [wrapped(step, 24) for step in path]), verdicts, "")
+        best = minimal[np.argsort(-minimal.support, kind="stable")[:4]]
+        listed = ["The minimal patterns with most support:", *(wrapped(own, 110) for own in best)]
+        figure.supxlabel("\n".join(listed), size="small", x=0.01, ha="left")
         return {"path": path, "minimal": minimal}
 
     every = mine()
@@ -250,7 +226,7 @@ def emerging(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
     positions = {item.conditions[0]: position for position, item in enumerate(items)}
     return Panel(
         draw,
-        (9, 4.2),
+        (9, 4.8),
         **_item_menus(items, "item", [positions[condition] for condition in first]),
         min_support=slider(SUPPORTS, support, "{:.0%}"),
         max_background=slider(BACKGROUNDS, limit, "{:.1%}"),

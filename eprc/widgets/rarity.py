@@ -76,18 +76,15 @@ def imbalance(X: Any, y: Any, *, pos_label: Any = None) -> Panel:
 
     def draw(figure: Figure, share: float, model: str) -> dict[str, Any]:
         left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-        now, label = (
-            curve(model).loc[share].to_dict(),
-            f"share of the rows that are {class_name(held.classes[held.rare])}",
-        )
+        now = curve(model).loc[share].to_dict()
+        label = f"share of the rows that are {class_name(classes[0])}"
         draw_curves(left, curve(model), {"accuracy": OTHER, "recall": RARE}, share, label)
         left.set_title(f"{model}, on rows held back", size="medium")
         sizes = np.rint(10_000 * np.array([share, 1 - share])).astype(int)
         right_ones = np.rint(sizes * [now["recall"], now["passed"]]).astype(int)
-        predicted = np.repeat(
-            classes[[0, 1, 1, 0]], np.column_stack([right_ones, sizes - right_ones]).ravel()
-        )
-        plots.confusion_matrix(np.repeat(classes, sizes), predicted, pos_label=classes[0], ax=right)
+        boxes = np.append(right_ones, sizes - right_ones)
+        truth, predicted = classes[[0, 1, 0, 1]], classes[[0, 1, 1, 0]]
+        plots.confusion_matrix(truth, predicted, pos_label=classes[0], sample_weight=boxes, ax=right)
         right.set_title("Expected among 10,000 new rows", size="medium")
         return {"curve": curve(model), **{name: now[name] for name in ("accuracy", "recall")}}
 

@@ -39,18 +39,6 @@ from .patterns import draw_supports
 # %% auto #0
 __all__ = ['generate', 'prune_boost', 'tuning']
 
-# %% ../../nbs/internals/widgets/stages.ipynb #9562df5a
-def _draw_family(figure: Figure, family: PatternSet, notes: list[str]) -> None:
-    """Draw a parent and its offspring with their supports, and grey out those that are repeats."""
-    texts, ax = [wrapped(text, 56) for text in pattern_texts(family)], figure.subplots()
-    figure.set_figheight(max(3, 1 + list_height(texts, 1.6)))
-    list_beside(ax, draw_supports(ax, family, texts), notes, "")
-    for label, note in zip(ax.get_yticklabels(), notes, strict=True):
-        label.set(
-            color="black" if note in ("parent", "new") else "0.6",
-            weight="bold" if note == "parent" else "normal",
-        )
-
 # %% ../../nbs/internals/widgets/stages.ipynb #c7fefff7
 def generate(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = None) -> Panel:
     """Pick a pattern of the rare class, and see the offspring that EPRC's first stage makes of it.
@@ -70,12 +58,15 @@ def generate(X: Any, y: Any, *, miner: Miner | None = None, pos_label: Any = Non
     new, parents = (mined + children).firsts()[len(mined) :], parents[order]
 
     def draw(figure: Figure, pattern: int) -> dict[str, Any]:
-        own = parents == pattern
+        ax, own = figure.subplots(), parents == pattern
         if pattern < 0:
-            say(figure.subplots(), f"No pattern was found for {rare}. Relax the miner's limits.")
+            say(ax, f"No pattern was found for {rare}. Relax the miner's limits.")
         else:
-            notes = ["new" if fresh else "repeat: the set\nhas it already" for fresh in new[own]]
-            _draw_family(figure, mined[[pattern]] + children[own], ["parent", *notes])
+            family = mined[[pattern]] + children[own]
+            texts = [wrapped(text, 56) for text in pattern_texts(family)]
+            notes = ["parent", *np.where(new[own], "new", "repeat: the set\nhas it already")]
+            figure.set_figheight(max(3, 1 + list_height(texts, 1.6)))
+            list_beside(ax, draw_supports(ax, family, texts), notes, "")
             title = f"{mined.is_rare.sum():,} patterns for {class_name(rare)} have {len(new):,} offspring"
             title += f", {new.sum():,} of them new."
             figure.suptitle(
