@@ -228,4 +228,8 @@ def test_compare_and_monitor_count_the_money_and_wait_for_late_labels(fresh):
     assert july.missed_value == pytest.approx(X.amount[rows & known & fraud & ~flagged].sum())
     assert f"{X.amount[flagged].sum():,.0f}" in str(found) and found.moved == []
     assert old.monitor(X, [None] * len(X)).summary.labelled["all"] == 0
+    parts = pytest.importorskip("dask.dataframe").from_pandas(X.assign(y=late), npartitions=3)
+    pd.testing.assert_frame_equal(
+        old.monitor(parts, parts.y, by="paid_at", period="M").summary, found.summary
+    )
     assert "labelled" not in old.monitor(X, y).summary

@@ -78,10 +78,10 @@ def _lines(old: PatternSet, new: PatternSet, X: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _with_status(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
-    """Pairs of an old and a new entry, with what happened to each. Weights count only if `weighed`."""
-    reweighed = weighed & ~np.isclose(pairs.old_weight.astype(float), pairs.new_weight.astype(float))
-    happened = [pairs.new == "", pairs.old == "", (pairs.old != pairs.new) | reweighed]
+def _with_status(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Pairs of an old and a new entry, with what happened to each."""
+    same = np.isclose(pairs.old_weight.astype(float), pairs.new_weight.astype(float), equal_nan=True)
+    happened = [pairs.new == "", pairs.old == "", (pairs.old != pairs.new) | ~same]
     pairs.insert(0, "status", np.select(happened, ["dropped", "added", "changed"], "kept"))
     return pairs
 
@@ -113,13 +113,13 @@ def _marked(text: str, other: str, separator: str) -> str:
     )
 
 
-def _old_above_new(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
+def _old_above_new(pairs: pd.DataFrame) -> pd.DataFrame:
     """A row for each entry that is kept, dropped or added, and two for each that has changed."""
     rows, banded = [], "column" in pairs
     for status, subject, old, before, new, after in pairs.itertuples(index=False):
         if status == "changed":
             separator = ", " if banded and subject != "together" else " and "
-            change = f"{after - before:+.4g}" if after != before else ""
+            change = f"{after - before:+.4g}" if abs(after - before) > 0 else ""
             rows.append(("was", subject, _marked(old, new, separator), before, ""))
             rows.append(("now", subject, _marked(new, old, separator), after, change))
         else:
@@ -128,8 +128,9 @@ def _old_above_new(pairs: pd.DataFrame, weighed: bool) -> pd.DataFrame:
             )
     names = ["", "column", "value"] if banded else ["", "label", "line"]
     table = pd.DataFrame(rows, columns=[*names, "points", "change"])
-    table["points"] = table["points"].map(int if banded else "{:+.4g}".format)
-    return table if weighed else table[["", "line"]]
+    if table["points"].isna().all():
+        return table[["", names[-1]]]
+    return table.assign(points=table["points"].dropna().map(int if banded else "{:+.4g}".format))
 
 
 def _threshold(model: Any, banded: bool) -> str:
@@ -151,7 +152,7 @@ class Comparison(Printout):
     ----------
     lines : DataFrame
         The `status` of each line (kept, changed, dropped or added), its `label`, and its `old` and `new` text
-        and weight. A weight that speaks against the rare class is negative.
+        and weight. A weight that speaks against the rare class is negative, and a rule has none.
     bands : DataFrame or None
         For two cards of two classes, the same for each `column`'s bands, and for the combinations.
     thresholds : (str, str)
@@ -170,7 +171,6 @@ class Comparison(Printout):
     alerts: pd.DataFrame
     gained: pd.Index[Any]
     lost: pd.Index[Any]
-    weighed: bool
 
     def _parts(self) -> list[list[str] | pd.DataFrame]:
         noun, pairs = ("Lines", self.lines) if self.bands is None else ("Bands", self.bands)
@@ -189,7 +189,7 @@ class Comparison(Printout):
         if len(pairs) > MAX_SHOWN:
             pairs = pairs[pairs.status != "kept"].head(MAX_SHOWN)
             sentences.append(f"Only the first {len(pairs)} that differ are shown.")
-        return [sentences, _old_above_new(pairs, self.weighed), for_printing(self.alerts, "alerts")]
+        return [sentences, _old_above_new(pairs), for_printing(self.alerts, "alerts")]
 
 
 def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
@@ -239,15 +239,17 @@ def compare(old: Any, new: Any, X: Any, y: Any = None) -> Comparison:
         if value is not None:
             alerts["caught_value"] = flagged @ (value * rare)
             alerts["value_caught"] = share(flagged @ (value * rare), value @ rare)
-    weighed = not (hasattr(old, "rules_") and hasattr(new, "rules_"))
+    lines = _lines(old.patterns_, new.patterns_, X)
+    for name, model in (("old_weight", old), ("new_weight", new)):
+        if hasattr(model, "rules_"):
+            lines[name] = np.nan
     banded = all(hasattr(model, "risk_table") and len(model.classes_) == 2 for model in (old, new))
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
     return Comparison(
-        lines=_with_status(_lines(old.patterns_, new.patterns_, X), weighed),
-        bands=_with_status(_bands(old, new, X), weighed) if banded else None,
+        lines=_with_status(lines),
+        bands=_with_status(_bands(old, new, X)) if banded else None,
         thresholds=(_threshold(old, banded), _threshold(new, banded)),
         alerts=alerts,
         gained=index[sets["gained"]],
         lost=index[sets["lost"]],
-        weighed=weighed,
     )

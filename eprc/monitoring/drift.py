@@ -210,8 +210,8 @@ class _Counter:
             entities = (
                 pairs.dropna(subset="entity").groupby(["group", "entity"], dropna=False, observed=True).size()
             )
-        part, whole = (pd.DataFrame(np.transpose(own), keys) for own in (parts, wholes))
-        return _Counts(part, whole, pd.DataFrame(totals, keys), entities)
+        by_part, by_whole = (pd.DataFrame(np.transpose(own), keys) for own in (parts, wholes))
+        return _Counts(by_part, by_whole, pd.DataFrame(totals, keys), entities)
 
 
 def _totals(counts: _Counts, periods: list[str]) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def read_amounts(rows: Rows, name: str | None) -> Array | None:
     )
 
 
-def amount_text(amount: float) -> str:
+def amount_text(amount: float | Array) -> str:
     """A sum of values, in whole units unless it is small."""
     return f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:.3g}"
 
@@ -101,7 +101,7 @@ class Monitoring(Printout):
         columns = {name: [own.training.iloc[0], *own.share] for name, own in shares.items()}
         rows, counts = [pd.NA, *shares["alert_rate"].rows], [pd.NA, *moved.reindex(periods, fill_value=0)]
         table = pd.DataFrame({"rows": rows, **columns}, periods.insert(0, "training")).join(self.totals)
-        return table.assign(moved=counts).astype({"rows": "Int64", "moved": "Int64"})
+        return table.assign(moved=np.array(counts, object)).astype({"rows": "Int64", "moved": "Int64"})
 
     def _parts(self) -> list[list[str] | pd.DataFrame]:
         """The verdict, the summary, and the scores, lines and columns in the last period."""

@@ -131,7 +131,7 @@ def _pictures(review: Review, risk: Array | None, risks: Any) -> dict[str, Marku
     draws = {"Right and wrong": partial(plots.confusion_matrix, predicted=predicted, **options)}
     if not hasattr(model, "rules_"):  # any one rule flags a row, so their scores decide nothing
         offset = 0 if risk is None else model.card().offset
-        by_score = options | {"score": scored.score + offset, "threshold": offset}
+        by_score: dict[str, Any] = options | {"score": scored.score + offset, "threshold": offset}
         draws["The scores of each class"] = partial(plots.scores_by_class, **by_score)
         draws["Recall against false alarms (ROC curve)"] = partial(plots.roc_curve, **by_score)
         draws["Precision against recall"] = partial(plots.precision_recall_curve, **by_score)

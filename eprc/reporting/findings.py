@@ -122,7 +122,9 @@ def _by_group(scored: Scored, groups: pd.Series[Any]) -> pd.DataFrame:
             "Use coarser groups, such as period='M' for dates."
         )
     rare, flagged = scored.rare, scored.flagged
-    counted = {"rows": True, "flagged": flagged} | ({} if rare is None else {"rare_rows": rare})
+    counted: dict[str, Any] = {"rows": True, "flagged": flagged} | (
+        {} if rare is None else {"rare_rows": rare}
+    )
     each = np.ones(len(bins)) if scored.by_weight else scored.row_weights
     table = pd.DataFrame(
         {name: np.bincount(bins, each * own).astype(int) for name, own in counted.items()}, names
@@ -329,7 +331,8 @@ def review(
         alerts = scores.rare_score(patterns, whole) > 0
         workload, set_aside = _in_the_whole(model, whole, alerts, tested)
         if by_group is not None and period is not None:
-            by_group["flagged_in_file"] = pd.Series(alerts).groupby(row_groups(whole, by, period)).sum()
+            periods: Any = row_groups(whole, by, period)
+            by_group["flagged_in_file"] = pd.Series(alerts).groupby(periods).sum()
     result = [_result(scored, figures, kind), _against(rival, figures) if rival else "", workload]
     found = [*_missed_goal(goal_of(model), figures, kind), *model.cautions(), *cautions]
     found = list(dict.fromkeys(found + _cautions(model, scored, kind)))

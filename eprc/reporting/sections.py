@@ -79,7 +79,7 @@ def _figure_table(figures: pd.DataFrame, as_text: Callable[[str, float], str]) -
         intervals.append(
             "-" if np.isnan(estimate + low + high) else f"{as_text(name, low)} to {as_text(name, high)}"
         )
-    columns = {"figure": figures.index, "estimate": estimates, "95% interval": intervals}
+    columns: dict[str, Any] = {"figure": figures.index, "estimate": estimates, "95% interval": intervals}
     return {name: _texts(own) for name, own in (columns | {"meaning": figures["meaning"]}).items()}
 
 

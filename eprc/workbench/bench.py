@@ -139,7 +139,7 @@ class Bench:
         # Adjusting thousands of patterns is slow, and waits until the model is asked for.
         model = self.model if self.is_card or not self.has_threshold else self.original
         if self.is_card:
-            self.threshold = float((self._kept.start - model.patterns_.start)[self.patterns.rare])
+            self.threshold = float((np.asarray(self._kept.start) - model.patterns_.start)[self.patterns.rare])
         self.edited = moved(self._kept, self.threshold)
         self.bands = to_bands(self.edited) if self.is_card and len(self.patterns.classes) == 2 else None
         self.predicted = self.patterns.classes[scores.winners(self.edited, self._totals(self.edited))]

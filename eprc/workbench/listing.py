@@ -87,7 +87,7 @@ def _headings(bench: Bench) -> dict[int, str]:
     if not bench.bands:
         return {}
     fitted, now = to_bands(bench.patterns), {block.column: block.bands for block in bench.bands.blocks}
-    headings = {}
+    headings: dict[int, str] = {}
     for block in fitted.blocks:
         bands = " &emsp; ".join(
             f"{html_text(band.text)}: <b>{band.points}</b>" for band in now.get(block.column, ())

@@ -34,7 +34,11 @@ def _rounded(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
     return (
-        "" if np.isnan(value) else f"{value:.4g}" if abs(value) < 100 else f"{value:,.2f}".removesuffix(".00")
+        ""
+        if np.isnan(value)
+        else f"{value:.4g}"
+        if -100 < value < 100
+        else f"{value:,.2f}".removesuffix(".00")
     )
 
 
