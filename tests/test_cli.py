@@ -5,9 +5,11 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import chdir, closing
+from datetime import time
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +17,7 @@ import pytest
 
 import eprc
 from eprc.cli import main
+from eprc.cli.options import in_options
 
 QUICK = "--max-patterns 3 --set teacher=false"
 FIT = "fit pay.csv --target fraud"
@@ -310,3 +313,74 @@ def test_predict_on_a_folder_of_parts(run):
         == cells(io.StringIO(run("predict model.json pay.csv"))).prediction.tolist()
     )
     assert "part of the input" in run("predict model.json parts --out parts/s.parquet", 1)
+
+
+def figures(out):
+    """What a fit printed of its split and its held-out figures."""
+    return re.findall(r"rare class is.*|fitted on.*|(?:recall|precision|alert rate) +[\d.]+ .*", out)
+
+
+def test_a_whole_weight_acts_as_equal_rows(run):
+    cases = pd.DataFrame(
+        [("old", "yes", 1, 60), ("old", "yes", 0, 10), ("old", "no", 1, 10), ("old", "no", 0, 400)]
+        + [("young", "yes", 1, 0), ("young", "yes", 0, 300), ("young", "no", 1, 10), ("young", "no", 0, 900)],
+        columns=["age", "smokes", "ill", "n"],
+    )
+    cases.to_csv("short.csv", index=False)
+    cases.loc[cases.index.repeat(cases.n)].drop(columns="n").to_csv("long.csv", index=False)
+    short = run("fit short.csv --target ill --model rules --weight N --out o")
+    assert "8 rows, which count as 1,690," in short
+    assert figures(short) == figures(run("fit long.csv --target ill --model rules")) and len(figures(short)) >= 5
+    listed = pd.read_csv("o/patterns.csv")
+    assert (listed.training_rows_1 + listed.held_out_rows_1)[0] == 60
+    cases.assign(n=cases.n - 1).to_csv("short.csv", index=False)
+    assert "The weight 'n' is negative" in run("fit short.csv --target ill --weight n", 1)
+
+
+def test_levels_blank_words_wording_and_unknown(run):
+    random = np.random.default_rng(0)
+    age, grade = random.choice(["<18", "18-64", ">=65"], 900), random.choice(["low", "mid", "high", "unknown"], 900)
+    frame = pd.DataFrame({"age": age, "grade": grade, "y": ((age == ">=65") & (grade == "high")).astype(int)})
+    frame.to_csv("a.csv", index=False)
+    line = "fit a.csv --target y --model rules --kind age=ordered --monotone age=up --out o"
+    assert re.search("--kind COLUMN=A,B,C.*--missing", run(f"{line} --kind grade=ordered", 1))
+    line += " --kind grade=low,mid,high"
+    assert re.search("'unknown'.*--kind.*--missing", run(line, 1))
+    run(f"{line} --missing unknown --unknown error --wording 'age=Aged >= 65'")
+    model = eprc.load_model("o/model.json")
+    assert model.patterns_.schema["age"].categories == ("<18", "18-64", ">=65")
+    assert (model.predict(frame) == frame.y).all() and "Aged >= 65" in Path("o/model.sql").read_text()
+    assert "'=Old" in run("predict o/model.json a.csv --wording age==Old --wording grade==Old")
+    frame.assign(age="").to_csv("b.csv", index=False)
+    assert "--unknown typical" in run("predict o/model.json b.csv", 1)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_time_of_day_is_used_on_request_and_a_duration_always(run, suffix):
+    hour, wait = np.random.default_rng(0).integers(0, [[24], [60]], (2, 400))
+    frame = pd.DataFrame({"clock": [time(h, 15) for h in hour], "wait": pd.to_timedelta(wait, "h")})
+    frame["y"] = ((hour < 2) | (wait > 55)).astype(int)
+    if suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for row in [list(frame), *frame.itertuples(index=False)]:
+            book.active.append(row)
+        book.save("a.xlsx")
+    else:
+        getattr(frame, f"to_{suffix}")(f"a.{suffix}", index=False)
+    line = f"fit a.{suffix} --target y --model rules --out o"
+    assert re.search(r"'clock' \(time of day\).*--kind\s+COLUMN=number", run(line), re.S)
+    run(f"{line} --kind clock=number")
+    schema = eprc.load_model("o/model.json").patterns_.schema
+    assert (schema["clock"].unit, schema["wait"].unit) == ("hours", "seconds")
+    assert pd.read_csv(io.StringIO(run(f"predict o/model.json a.{suffix}"))).prediction.equals(frame.y)
+
+
+def test_an_impossible_date_stops_only_a_fit_that_needs_it_and_gets_no_false_advice(run):
+    Path("pay.csv").write_text(Path("pay.csv").read_text().replace("01/02/2024", "30/02/2024", 1))
+    assert re.search(r"'30/02/2024' \(line 2\)\. Correct the file\.$", run(f"{FIT} --time booked", 1))
+    assert "'booked' (date)" in run(f"{FIT} --model rules")
+
+
+def test_the_librarys_advice_is_spelt_as_options():
+    text = "Lower max_length, raise min_support, or name pos_label. 'max_length' is a column."
+    assert in_options(text) == "Lower --max-length, raise --set min_support, or name --rare. 'max_length' is a column."

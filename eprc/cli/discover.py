@@ -9,33 +9,20 @@ from argparse import Namespace
 from dataclasses import replace
 
 from .. import discovery
-from .files import check_output, labelled_rows, reading_options, write_figures
+from .files import check_output, read_labelled, write_figures
 from .options import in_options
-from ..io import filled_rows, find_column, typed_table
-from ..io.notation import Reading
-from ..io.sources import open_table
 
 
 def discover(options: Namespace) -> None:
     """Run `eprc discover`."""
     if options.out:
         check_output(options.out, [options.file])
-    with open_table(options.file, reading_options(options, Reading())) as source:
-        block = filled_rows(source)
-        names = block.cells.column_names
-        target = find_column(options.target, names)
-        group = options.group and find_column(options.group, names)
-        short = {"number": options.numbers, "category": options.text, "unused": options.ban}
-        pairs = [*((name, kind) for kind, given in short.items() for name in given), *options.kind]
-        kinds = {column: kind for name, kind in pairs if (column := find_column(name, names)) != target}
-        read_as = {name: kind.replace("category", "text") for name, kind in kinds.items()}
-        read_as |= {group: "unused"} if group else {}
-        X, y = labelled_rows(typed_table(source, block, read_as), block, target, options.drop_unlabelled)
-    settings = {"max_patterns": options.max_patterns, "kinds": kinds, "random_state": options.seed}
-    found = discovery.discover(X, y, options.alpha, options.max_length, group, **settings)
+    X, y, roles, kinds = read_labelled(options, {"groups": options.group})
+    settings = {"max_patterns": options.max_patterns, "random_state": options.seed}
+    settings |= {"kinds": kinds, "blanks": options.missing or None}
+    found = discovery.discover(X, y, options.alpha, options.max_length, roles.get("groups"), **settings)
     print(replace(found, notes=tuple(map(in_options, found.notes))))
     if options.out:
-        options.out.parent.mkdir(parents=True, exist_ok=True)
         write_figures(found.to_frame(), options.out)
 
 # %% auto #0

@@ -8,17 +8,19 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Collection, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from ..io import respelt
+from ..io import filled_rows, find_column, respelt, typed_table
 from ..io.cells import Grid, matching
 from ..io.notation import NO_VALUE, Reading
 from ..io.options import Options, ReadError, note
+from ..io.sources import open_table
 from ..io.writing import csv_header, csv_text, write_text
 from ..table.columns import suggestion
 
@@ -29,7 +31,7 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     for file in inputs:
         if final.exists() and final.samefile(file):
             raise ValueError(f"Writing {path} would overwrite the input {file}. Choose another --out.")
-        if final.is_relative_to(file.resolve()):
+        if file.is_dir() and final.is_relative_to(file.resolve()):
             raise ValueError(f"{path} would become a part of the input {file}. Choose another --out.")
     folder = next(parent for parent in final.parents if parent.exists())
     if final.is_dir() or not folder.is_dir():
@@ -43,6 +45,39 @@ def reading_options(options: Namespace, earlier: Reading) -> Options:
     """The reader's options among a command's."""
     given = {field.name: vars(options)[field.name] for field in fields(Options) if field.name in options}
     return Options(**given, earlier=earlier)
+
+
+def read_labelled(
+    options: Namespace, named: dict[str, str | None]
+) -> tuple[pd.DataFrame, pd.Series[Any], dict[str, str], dict[str, Any]]:
+    """The features, the labels, the columns that are `named` for roles, and the kinds that the options declare."""
+    with open_table(options.file, reading_options(options, Reading())) as source:
+        block = filled_rows(source)
+        column = partial(find_column, names=block.cells.column_names)
+        roles = {role: column(name) for role, name in named.items() if name is not None}
+        if (target := column(options.target)) in roles.values():
+            raise ValueError(
+                f"The target {target!r} cannot be the group, time, value, weight or --by as well."
+            )
+        declared = {column(name): kind for name, kind in options.kind}
+        kinds = {name: kind if kind in ("number", "unused") else "text" for name, kind in declared.items()}
+        if kinds.get(target) == "unused":
+            del kinds[target]
+        read_as = {"groups": "unused", "time": "any", "value": "number", "weight": "number"}
+        read_as |= {"by": "any"} if vars(options).get("period") else {}
+        kinds |= {name: read_as[role] for role, name in roles.items() if role in read_as}
+        complete = [name for role, name in roles.items() if role != "by"]
+        reading = replace(source.options, needed_dates=list(roles.values()), complete=complete)
+        table = typed_table(replace(source, options=reading), block, kinds)
+    X, y = labelled_rows(table, block, target, options.drop_unlabelled)
+    if X.columns.empty:
+        raise ValueError(f"The file has no column besides the target {target!r}.")
+    return (
+        X,
+        y,
+        roles,
+        {name: kind for name, kind in declared.items() if name not in (target, roles.get("weight"))},
+    )
 
 
 def model_names(block: Grid, needed: Collection[str], known: Collection[str]) -> list[str]:
@@ -62,7 +97,7 @@ def write_figures(frame: pd.DataFrame, path: Path) -> None:
     write_text(path, "\ufeff" + csv_header(table.column_names, ",")[0] + csv_text(table.columns, ",")[0])
 
 # %% auto #0
-__all__ = ['check_output', 'reading_options', 'model_names', 'write_figures', 'unlabelled', 'labelled_rows']
+__all__ = ['check_output', 'reading_options', 'read_labelled', 'model_names', 'write_figures', 'unlabelled', 'labelled_rows']
 
 # %% ../../nbs/internals/cli/files.ipynb #f4ad2f60
 def unlabelled(y: pd.Series[Any]) -> pd.Series[bool]:

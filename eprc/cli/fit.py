@@ -10,20 +10,21 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .console import describe
-from .files import check_output, labelled_rows, reading_options, write_figures
+from .files import check_output, read_labelled, write_figures
+from .options import SETTINGS
+from ..core import Array
 from ..core.display import printable
 from ..estimates.goals import Goal
+from ..explain.facts import checked_wording
 from ..export.dialects import find_dialect
-from ..io import filled_rows, find_column, typed_table
-from ..io.notation import Reading
-from ..io.sources import open_table
+from ..io import find_column
 from ..io.writing import atomic_path, write_text
 from ..models.eprc import EPRCClassifier
 from ..models.pbc4cip import PBC4cipClassifier
@@ -35,7 +36,7 @@ from ..reporting.findings import Review, goal_of, review
 from ..table import Table
 from ..table.columns import match_key, suggestion
 from ..table.folds import hold_out
-from ..table.labels import MAX_CLASSES, rare_label
+from ..table.labels import MAX_CLASSES, check_value, rare_label
 
 OUTPUTS = ("model.json", "report.html", "model.sql", "patterns.csv")
 _MODELS: dict[str, Callable[[], Any]] = {
@@ -44,9 +45,13 @@ _MODELS: dict[str, Callable[[], Any]] = {
     "eprc": EPRCClassifier,
     "pbc4cip": lambda: PBC4cipClassifier(selection=ByClass(majority=0.10), n_jobs=-1),
 }
-_OWN_OPTIONS = {"pos_label": "--rare", "ban": "--ban", "kinds": "--kind", "require": "--require"}
-_SETTINGS = """alert_budget min_recall min_precision costs require existing max_patterns max_length monotone cuts
-    signs max_points max_conditions value"""
+_OWN_OPTIONS = {
+    "pos_label": "--rare",
+    "ban": "--ban",
+    "kinds": "--kind",
+    "blanks": "--missing",
+    "require": "--require",
+}
 
 
 def _takes(model: Any) -> set[str]:
@@ -57,7 +62,11 @@ def _takes(model: Any) -> set[str]:
 def make_model(options: Namespace) -> Any:
     """The estimator that `--model` names, with the parameters that the options set."""
     model = _MODELS[options.model]()
-    given = {name: value for name in _SETTINGS.split() if (value := vars(options)[name]) not in (None, [])}
+    given = {
+        name: value
+        for name in [*SETTINGS.split(), "value"]
+        if (value := vars(options)[name]) not in (None, [])
+    }
     for name in given.keys() - _takes(model):
         others = " or ".join(key for key, make in _MODELS.items() if name in _takes(make()))
         raise ValueError(f"--{name.replace('_', '-')} needs --model {others}.")
@@ -72,42 +81,17 @@ def make_model(options: Namespace) -> Any:
     return model.set_params(**{"random_state": options.seed} | given | dict(options.set))
 
 # %% auto #0
-__all__ = ['OUTPUTS', 'make_model', 'read_rows', 'typed_label', 'write_folder', 'fit']
+__all__ = ['OUTPUTS', 'make_model', 'declare_columns', 'typed_label', 'write_folder', 'fit']
 
 # %% ../../nbs/internals/cli/fit.ipynb #372820d6
-def read_rows(options: Namespace, model: Any) -> tuple[pd.DataFrame, pd.Series[Any], dict[str, Any]]:
-    """The features, the labels, and the columns that have roles. The model is told the declared kinds."""
-    with open_table(options.file, reading_options(options, Reading())) as source:
-        block = filled_rows(source)
-
-        def column(name: str) -> str:
-            return find_column(name, block.cells.column_names)
-
-        named = {"groups": options.group, "time": options.time, "value": options.value, "by": options.by}
-        roles = {role: column(name) for role, name in named.items() if name is not None}
-        short = {"number": options.numbers, "category": options.text, "unused": options.ban}
-        pairs = [(name, kind) for kind, names in short.items() for name in names]
-        declared = {column(name): kind for name, kind in (*pairs, *options.kind)}
-        if (target := column(options.target)) in roles.values():
-            raise ValueError(f"The target {target!r} cannot be the group, time, value or --by as well.")
-        if declared.get(target) == "unused":
-            del declared[target]
-        kinds = {name: kind.replace("category", "text") for name, kind in declared.items()}
-        read_as = {"groups": "unused", "time": "any", "value": "number"} | (
-            {"by": "any"} if options.period else {}
-        )
-        kinds |= {name: read_as[role] for role, name in roles.items() if role in read_as}
-        dated = replace(source, options=replace(source.options, needed_dates=list(roles.values())))
-        X, y = labelled_rows(typed_table(dated, block, kinds), block, target, options.drop_unlabelled)
-    if X.columns.empty:
-        raise ValueError(f"The file has no column besides the target {target!r}.")
-    declared.pop(target, None)
+def declare_columns(model: Any, X: pd.DataFrame, declared: dict[str, Any], missing: list[str]) -> None:
+    """Tell a model what the options say of the columns, under the names that the file gives them."""
     banned = [name for name, kind in declared.items() if kind == "unused"]
-    model.set_params(ban=banned or None, kinds={n: k for n, k in declared.items() if n not in banned} or None)
+    kinds = {name: kind for name, kind in declared.items() if name not in banned}
+    model.set_params(ban=banned or None, kinds=kinds or None, blanks=missing or None)
     for name in ("monotone", "cuts"):
         if isinstance(given := getattr(model, name, None), dict):
-            model.set_params(**{name: {column(key): value for key, value in given.items()}})
-    return X, y, roles
+            model.set_params(**{name: {find_column(key, X.columns): value for key, value in given.items()}})
 
 
 def typed_label(name: str | None, y: pd.Series[Any]) -> Any:
@@ -132,18 +116,20 @@ def typed_label(name: str | None, y: pd.Series[Any]) -> Any:
 def _sql(model: Any, options: Namespace) -> str:
     """The query, or a comment on why there is none."""
     table = options.table or options.file.name.partition(".")[0] or "data"
-    wishes = {"probability": options.sql_probability, "reasons": options.sql_reasons}
+    wishes = {"probability": options.sql_probability, "reasons": options.sql_reasons or bool(options.wording)}
+    wishes |= {"exact_names": options.exact_names, "wording": dict(options.wording) or None}
     try:
-        return model.to_sql(table, options.dialect, exact_names=options.exact_names, **wishes) + "\n"
+        return model.to_sql(table, options.dialect, **wishes) + "\n"
     except ValueError as error:
         warnings.warn(f"model.sql holds no query. {error}", stacklevel=2)
         return f"-- No query: {printable(error)}\n"
 
 
-def _patterns_table(found: Review, X: Any, y: Any) -> pd.DataFrame:
+def _patterns_table(found: Review) -> pd.DataFrame:
     """Every pattern with its training counts and its evidence, each column named for its rows."""
     patterns, scored = found.model.patterns_, found.scored
-    evidence = patterns.evaluate(X, y, measures=(), groups=scored.units, value=scored.value)
+    known = {"sample_weight": scored.weights, "groups": scored.units, "value": scored.value}
+    evidence = patterns.evaluate(scored.rows, patterns.classes[scored.rows.labels], measures=(), **known)
     names = ["id", "pattern", "label", "length", "weight"]
     parts = [evidence[names], patterns.to_frame().drop(columns=names[1:]).add_prefix("training_")]
     if found.rows == "held-out":
@@ -163,14 +149,23 @@ def write_folder(options: Namespace, model: Any, found: Review, patterns: pd.Dat
         write_figures(patterns, listed)
 
 # %% ../../nbs/internals/cli/fit.ipynb #f2ee0a49
-def _split_text(table: Table, n_train: int, n_test: int) -> str:
+def _part(table: Table, rows: Array, weighted: bool) -> tuple[Array, Array | None]:
+    """The file's rows that some of a table's stand for, and their weights. A count of cases may be shared out."""
+    if not weighted:
+        return rows, None
+    weights = np.bincount(rows if table.kept is None else table.kept[rows], table.row_weights[rows])
+    return np.flatnonzero(weights), weights[weights > 0]
+
+
+def _split_text(table: Table, train: Array, test: Array) -> str:
     """How the rows were split."""
+    n_train, n_test = (table.take(rows).counts.sum() for rows in (train, test))
     if not n_test:
         return "all the rows; none was held out."
-    later = " later ones" * (table.time is not None)
+    later = " later ones" if table.time is not None else ""
     apart = "" if table.groups is None else ", all of other entities"
-    neither = len(table) - n_train - n_test
-    rest = f" The other {neither:,} belong to an entity on the other side of that date." * bool(neither)
+    neither = table.counts.sum() - n_train - n_test
+    rest = f" The other {neither:,} belong to an entity on the other side of that date." if neither else ""
     return f"{n_train:,} rows, and {n_test:,}{later} were held out{apart}.{rest}"
 
 
@@ -202,24 +197,38 @@ def _hearing(cautions: Callable[[], Collection[str]] = list) -> Iterator[list[st
 def fit(options: Namespace) -> None:
     """Run `eprc fit`."""
     _check(options, model := make_model(options))
+    named = {role: vars(options)[role] for role in ("time", "value", "weight", "by")} | {
+        "groups": options.group
+    }
     with _hearing() as notes:
-        X, y, roles = read_rows(options, model)
+        X, y, roles, declared = read_labelled(options, named)
+    declare_columns(model, X, declared, options.missing)
     by = roles.pop("by", roles.get("time") if options.period else None)
+    weight = roles.pop("weight", None)
+    weights = check_value(X.pop(weight), len(X), f"The weight {weight!r}") if weight else None
     sure = options.model == "rules" or "value" in roles or goal_of(model) not in (None, Goal())
-    named, ban = typed_label(options.rare, y), model.ban or ()
-    table = Table.from_data(X, y, None, named, ban, kinds=model.kinds, sure=sure, **roles)
-    rare, (train, test) = table.classes.tolist()[table.rare], hold_out(table, options.holdout, options.seed)
-    model.set_params(pos_label=named if rare_label(y.iloc[train], named) == rare else rare)
-    judged = test if len(test) else train
-    rows = X.iloc[judged], y.iloc[judged]
+    label = typed_label(options.rare, y)
+    reading = {"kinds": model.kinds, "blanks": model.blanks, "sure": sure}
+    table = Table.from_data(X, y, weights, label, model.ban or (), **reading, **roles)
+    checked_wording(dict(options.wording), table.schema)
+    rare, split = table.classes.tolist()[table.rare], hold_out(table, options.holdout, options.seed)
+    train, train_weights = _part(table, split[0], bool(weight))
+    test, test_weights = _part(table, split[1] if len(split[1]) else split[0], bool(weight))
+    unchanged = rare_label(y.iloc[train], label, sample_weight=train_weights) == rare
+    model.set_params(pos_label=label if unchanged else rare)
     with _hearing(lambda: found.cautions):
-        model.fit(X.iloc[train], y.iloc[train], **roles)
-        found: Review = review(model, *rows, by=by, period=options.period, cautions=notes, whole=X)
-        patterns = _patterns_table(found, *rows) if options.out else pd.DataFrame()
+        model.fit(X.iloc[train], y.iloc[train], train_weights, **roles)
+        told = {"by": by, "period": options.period, "cautions": notes, "whole": None if weight else X}
+        found: Review = review(model, X.iloc[test], y.iloc[test], sample_weight=test_weights, **told)
+        patterns = _patterns_table(found) if options.out else pd.DataFrame()
 
-    print(f"{printable(options.file.name)}: {len(X):,} rows and {X.shape[1]:,} columns besides {y.name!r}.")
-    print(f"The rare class is {rare!r}, with {(y == rare).sum():,} rows ({(y == rare).mean():.1%}).")
-    print(f"{type(model).__name__} was fitted on {_split_text(table, len(train), len(test))}\n")
+    n_rows, n_rare = table.counts.sum(), table.counts[table.rare]
+    counted = f", which count as {n_rows:,}," if n_rows != len(X) else ""
+    print(
+        f"{printable(options.file.name)}: {len(X):,} rows{counted} and {X.shape[1]:,} columns besides {y.name!r}."
+    )
+    print(f"The rare class is {rare!r}, with {n_rare:,} rows ({n_rare / n_rows:.1%}).")
+    print(f"{type(model).__name__} was fitted on {_split_text(table, *split)}\n")
     print(describe(found, notes), flush=True)
     if options.out:
         write_folder(options, model, found, patterns, str(y.name))

@@ -6,16 +6,22 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import json
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
 
 MODELS = ("scorecard", "rules", "eprc", "pbc4cip")
+# The models' parameters that have an option of the same name, and those of the others that their messages name.
+SETTINGS = """alert_budget min_recall min_precision costs require existing max_columns max_combinations max_patterns
+    max_length monotone cuts signs max_points max_conditions unknown"""
+_SET_ONLY = "min_support|min_growth|max_background|rare_threshold|n_trees|max_features|teacher"
 _MANY: dict[str, Any] = {"action": "append", "default": []}
 
 
@@ -50,24 +56,29 @@ def _json_or_word(text: str) -> Any:
         return text
 
 
-def _pairs(
-    form: str, read: Callable[[str], Any], split: Callable[..., Any] = str.rpartition
-) -> dict[str, Any]:
-    """The arguments of a repeatable option of the form NAME=VALUE."""
+def _pairs(form: str, pattern: str, read: Callable[[str], Any]) -> dict[str, Any]:
+    """The arguments of a repeatable option of the form NAME=VALUE, whose two parts a pattern finds."""
 
     def pair(text: str) -> tuple[str, Any]:
-        name, equals, value = split(text, "=")
-        try:
-            if name and equals:
-                return name, read(value)
-        except (KeyError, ValueError):
-            pass
+        with suppress(KeyError, ValueError):
+            if found := re.fullmatch(pattern, text, re.DOTALL):
+                return found[1], read(found[2])
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form {form}")
 
     return _MANY | {"type": pair, "metavar": form}
 
+
+def _kind(text: str) -> str | list[str]:
+    """A kind, or a list of levels that is written as a CSV record."""
+    return next(csv.reader([text], skipinitialspace=True)) if "," in text else text
+
+
+_WORDING = _pairs("COLUMN=TEXT", "(.+?)=(.+)", str) | {
+    "help": "your words for a column's reasons (repeatable)"
+}
+
 # %% auto #0
-__all__ = ['MODELS', 'make_parser', 'in_options', 'as_option', 'one_line']
+__all__ = ['MODELS', 'SETTINGS', 'make_parser', 'in_options', 'as_option', 'one_line']
 
 # %% ../../nbs/internals/cli/options.ipynb #e99fc32d
 def _add_reading(parser: argparse.ArgumentParser, later: bool) -> None:
@@ -82,9 +93,7 @@ def _add_reading(parser: argparse.ArgumentParser, later: bool) -> None:
     if later:
         add("--percent", type=float, metavar="95|0.95", help="how 95%% is written without its sign")
     add("--header", action=switch, help="whether the first row holds the names")
-    add(
-        "--header-rows", type=_count, metavar="N", help="rows in the header, of which the first has the names"
-    )
+    add("--header-rows", type=_count, metavar="N", help="rows in the header; the first has the names")
     add("--skip-rows", type=_count, default=0, metavar="N", help="file lines to pass over at the top")
     add("--skip-footer", type=_count, metavar="N", help="rows to leave out at the end")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
@@ -97,18 +106,15 @@ def _add_labels(parser: argparse.ArgumentParser, required: bool, by: bool = True
     add("--drop-unlabelled", action="store_true", help="leave out the rows with no label, and count them")
     if by:
         add("--by", metavar="COLUMN", help="give the figures for each value of this column")
-        add(
-            "--period",
-            metavar="UNIT",
-            help="or for each D, W, M, Q or Y of its dates, or of the --time column",
-        )
+        add("--period", metavar="UNIT", help="or for each D, W, M, Q or Y of its dates, or of --time")
 
 
 def _add_kinds(add: Callable[..., Any]) -> None:
-    kinds = {kind: kind for kind in ("number", "category", "unused")}
-    add("--kind", **_pairs("COLUMN=number|category|unused", kinds.__getitem__), help="(repeatable)")
+    kinds = _pairs("COLUMN=KIND", "(.+?)=(number|category|ordered|unused|.*,.*)", _kind)
+    add("--kind", **kinds, help="number, category, ordered, unused, or levels such as low,mid,high")
     for name, kind in (("numbers", "number"), ("text", "category"), ("ban", "unused")):
-        add(f"--{name}", **_MANY, metavar="COLUMN", help=f"short for --kind COLUMN={kind}")
+        short = _MANY | {"dest": "kind", "type": lambda column, kind=kind: (column, kind)}
+        add(f"--{name}", **short, metavar="COLUMN", help=f"short for --kind COLUMN={kind}")
 
 
 def _add_discover(parser: argparse.ArgumentParser) -> None:
@@ -138,6 +144,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--group", metavar="COLUMN", help="each row's entity, which stays on one side of every split")
     add("--time", metavar="COLUMN", help="each row's date; the held-out rows are the latest")
     add("--value", metavar="COLUMN", help="each row's worth, of which the model catches the most")
+    add("--weight", metavar="COLUMN", help="each row's weight; a whole weight of k acts as k equal rows")
     _add_kinds(add)
 
     goal = parser.add_argument_group("the goal of a scorecard or of rules")
@@ -152,14 +159,19 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=MODELS, default="scorecard", help="default: scorecard")
     add("--require", **_MANY, metavar="PATTERN", help="one to hold, such as 'amount > 500' (repeatable)")
     add("--existing", **_MANY, metavar="RULE", help="rules: one that you run already (repeatable)")
-    add("--max-patterns", type=_count, metavar="N", help="the most lines of a card, or the most rules")
+    add("--max-columns", type=_count, metavar="N", help="scorecard: the most columns with bands")
+    add("--max-combinations", type=_count, metavar="N", help="scorecard: the most combinations")
+    add("--max-patterns", type=_count, metavar="N", help="the most patterns of a card, or the most rules")
     add("--max-length", type=_count, metavar="N", help="the most conditions in one pattern")
-    add("--monotone", **_pairs("COLUMN=up|down", ways.__getitem__), help="how risk goes as the column rises")
-    add("--cuts", **_pairs("COLUMN=8,13", lambda cuts: [*map(float, cuts.split(","))]), help="your own cuts")
+    add("--monotone", **_pairs("COLUMN=up|down", "(.+)=(.*)", ways.__getitem__), help="how risk goes with it")
+    cuts = _pairs("COLUMN=8,13", "(.+)=(.*)", lambda text: [*map(float, text.split(","))])
+    add("--cuts", **cuts, help="your own cuts")
+    fills = ("auto", "typical", "worst", "error")
+    add("--unknown", choices=fills, help="what a blank counts as, in a column that had none")
     add("--signs", metavar="positive", help="scorecard: only lines that add points")
     add("--max-points", type=_count, metavar="N", help="scorecard: the most points of one line")
     add("--max-conditions", type=_count, metavar="N", help="scorecard: the most conditions in all")
-    add("--set", **_pairs("NAME=VALUE", _json_or_word, str.partition), help="any model parameter")
+    add("--set", **_pairs("NAME=VALUE", "(.+?)=(.*)", _json_or_word), help="any model parameter")
 
     add = parser.add_argument_group("the SQL").add_argument
     add("--table", metavar="NAME", help="the table to select from (default: the file's name)")
@@ -167,6 +179,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--dialect", default="sqlite", metavar="NAME", help=dialects)
     add("--sql-probability", action="store_true", help="return a scorecard's probability too")
     add("--sql-reasons", action="store_true", help="return the reasons too")
+    add("--wording", **_WORDING)
     add("--exact-names", action="store_true", help="the table was created with quoted column names")
     _add_reading(parser, later=False)
 
@@ -196,6 +209,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = command("predict", later, "add score, prediction and reasons to a file's rows").add_argument
     add("--out", type=_path, metavar="FILE", help=".csv, .tsv or .parquet (default: print CSV)")
+    add("--wording", **_WORDING)
     monitor = command("monitor", later, "compare new rows with the training rows; exit with 3 if they differ")
     _add_labels(monitor, required=False)
     monitor.add_argument("--out", type=_path, metavar="FILE.csv", help="write every figure of every period")
@@ -206,11 +220,22 @@ def make_parser() -> argparse.ArgumentParser:
 # %% ../../nbs/internals/cli/options.ipynb #792c1b73
 _ADVICE = {
     'declare it a "number" or a "category" in kinds': "pass --kind COLUMN=number or --kind COLUMN=category",
-    'declare it a "number" in kinds': "pass --kind COLUMN=number",
-    r"Convert it with pandas\.to_numeric, .*?\}": "Pass --kind COLUMN=number, or --kind COLUMN=category",
+    r"Convert it with pandas\.to_numeric, .*? in kinds": "Pass --kind COLUMN=number, or --kind COLUMN=category",
+    r"Convert \S+ with pandas\.to_datetime": "Write each as in 2024-01-31",
     "with groups or kinds": "with --group or --kind",
+    "column as groups": "column as --group",
+    "List them in kinds": "List them in --kind COLUMN=A,B,C",
+    "levels in kinds": "levels in --kind",
+    r"\b(in|to) blanks\.": r"\1 --missing.",
+    "Ban any column": "Pass --ban for any column",
     "period needs by=": "--period needs --by",
+    "(a period such as |period=)'M'( or 'W')?": "--period M",
+    r"a selection such as Covering\(\) or (.*), or fit a PatternScorecard": r"\1, or pass --model scorecard",
+    r", or keep its patterns and add the profile with model\.edit.*": ".",
     r"(?<!')\bpos_label\b": "--rare",
+    r'\b(unknown|signs)="(\w+)"': r"--\1 \2",
+    r"\bteacher=True": "teacher=true",
+    rf"(?<!')\b({_SET_ONLY})\b": r"--set \1",
 }
 
 
@@ -218,6 +243,9 @@ def in_options(text: str) -> str:
     """A message of the library's, with its advice in the command's terms."""
     for advice, option in _ADVICE.items():
         text = re.sub(advice, option, text)
+    for name in SETTINGS.split():
+        if "_" in name:
+            text = re.sub(rf"(?<!')\b{name}\b", "--" + name.replace("_", "-"), text)
     return text
 
 

@@ -40,6 +40,7 @@ class Scoring:
 
     model: Any
     source: Source
+    wording: dict[str, str]
     rows: int = 0
     flagged: int = 0
     decimal: str | None = None
@@ -57,7 +58,7 @@ class Scoring:
         added = {
             "score": pa.array(score.astype(np.int64) if to_points(model.patterns_).scale == 1 else score),
             "prediction": pa.array(prediction, pa.array(model.classes_).type),
-            "reasons": pa.array(model.reasons(rows)).cast(pa.string()),
+            "reasons": pa.array(model.reasons(rows, wording=self.wording)).cast(pa.string()),
             "unknown_columns": pa.array(map(", ".join, model.unknown_columns(rows)), pa.string()),
         }
         cells = block.cells
@@ -126,7 +127,7 @@ def predict(options: Namespace) -> None:
             raise ValueError(f"--out must end in .csv, .tsv, .txt or .parquet, not {out.name!r}.")
     model = load_model(options.model)
     with open_table(options.file, reading_options(options, remembered(model)[1]), stream=True) as source:
-        _write(scoring := Scoring(model, source), out)
+        _write(scoring := Scoring(model, source, dict(options.wording)), out)
     if scoring.unseen:
         warnings.warn(unseen_message(model.patterns_.schema, scoring.unseen, scoring.rows), stacklevel=2)
     if out:
