@@ -135,7 +135,9 @@ def test_a_stream_gives_the_same_rows_and_one_note(run, monkeypatch):
     monkeypatch.setattr("eprc.io.cells.BLOCK", 2000)
     assert run("predict model.json a.csv") == whole
     assert len(cells(io.StringIO(whole))) == 600
-    assert re.findall(r"(\d+) in a new category of 600", run.notes) == [str((frame.shop == "13").sum())]
+    assert re.findall(r"Of 600 rows.* (\d+) in a new category", run.notes) == [
+        str((frame.shop == "13").sum())
+    ]
     Path("a.csv").write_text(Path("a.csv").read_text().replace(totals, "1;7;soon;;;\n"))
     assert "'soon' (line 1202)" in run("predict model.json a.csv --out s.csv", 1)
     assert not list(Path().glob("*s.csv"))
@@ -145,7 +147,7 @@ def test_a_pipe_gets_utf8_whatever_the_code_page(run, monkeypatch):
     Path("a.csv").write_text("shop,amount,town\n7,1,Łódź\n", encoding="utf-8")
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252", newline="\r\n"))
     assert main(["predict", "model.json", "a.csv"]) == 0
-    assert b"reasons\n" + "7,1,Łódź,".encode() in pipe.getvalue()
+    assert b"unknown_columns\n" + "7,1,Łódź,".encode() in pipe.getvalue()
 
 
 def test_monitor_tells_a_scheduler(run):
@@ -299,7 +301,7 @@ eprc.io.cells.BLOCK, score = 2000, p.Scoring.__call__
 p.Scoring.__call__ = lambda s, block: score(s, block) if s.rows < 400 else os.kill(os.getpid(), signal.SIGKILL)
 eprc.cli.main()
 """
-    words = "predict model.json pay.csv --out new/s.csv".split()
+    words = ["predict", "model.json", "pay.csv", "--out", "new/s.csv"]
     assert subprocess.run([sys.executable, "-c", script, *words]).returncode == -9
     assert list(Path("new").iterdir()) == []
 
@@ -317,7 +319,7 @@ def test_predict_on_a_folder_of_parts(run):
 
 def figures(out):
     """What a fit printed of its split and its held-out figures."""
-    return re.findall(r"rare class is.*|fitted on.*|(?:recall|precision|alert rate) +[\d.]+ .*", out)
+    return re.findall(r"rare class is.*|fitted on.*|(?:recall|precision|alert rate) +[\d.]+% .*", out)
 
 
 def test_a_whole_weight_acts_as_equal_rows(run):
@@ -330,7 +332,9 @@ def test_a_whole_weight_acts_as_equal_rows(run):
     cases.loc[cases.index.repeat(cases.n)].drop(columns="n").to_csv("long.csv", index=False)
     short = run("fit short.csv --target ill --model rules --weight N --out o")
     assert "8 rows, which count as 1,690," in short
-    assert figures(short) == figures(run("fit long.csv --target ill --model rules")) and len(figures(short)) >= 5
+    assert (
+        figures(short) == figures(run("fit long.csv --target ill --model rules")) and len(figures(short)) >= 5
+    )
     listed = pd.read_csv("o/patterns.csv")
     assert (listed.training_rows_1 + listed.held_out_rows_1)[0] == 60
     cases.assign(n=cases.n - 1).to_csv("short.csv", index=False)
@@ -339,7 +343,10 @@ def test_a_whole_weight_acts_as_equal_rows(run):
 
 def test_levels_blank_words_wording_and_unknown(run):
     random = np.random.default_rng(0)
-    age, grade = random.choice(["<18", "18-64", ">=65"], 900), random.choice(["low", "mid", "high", "unknown"], 900)
+    age, grade = (
+        random.choice(["<18", "18-64", ">=65"], 900),
+        random.choice(["low", "mid", "high", "unknown"], 900),
+    )
     frame = pd.DataFrame({"age": age, "grade": grade, "y": ((age == ">=65") & (grade == "high")).astype(int)})
     frame.to_csv("a.csv", index=False)
     line = "fit a.csv --target y --model rules --kind age=ordered --monotone age=up --out o"
@@ -383,4 +390,7 @@ def test_an_impossible_date_stops_only_a_fit_that_needs_it_and_gets_no_false_adv
 
 def test_the_librarys_advice_is_spelt_as_options():
     text = "Lower max_length, raise min_support, or name pos_label. 'max_length' is a column."
-    assert in_options(text) == "Lower --max-length, raise --set min_support, or name --rare. 'max_length' is a column."
+    assert (
+        in_options(text)
+        == "Lower --max-length, raise --set min_support, or name --rare. 'max_length' is a column."
+    )
