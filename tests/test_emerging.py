@@ -52,9 +52,8 @@ def test_the_miner_equals_brute_force(miner, seed):
     table = Table.from_data(X, y, weights)
     patterns, expected = miner(table), brute_force(X, y, weights, find_items(table), miner)
     assert expected and labelled(patterns) == expected and len(patterns) == len(expected)
-    assert (
-        patterns.counts.T == [matches(patterns, X)[y == label].sum(axis=0) for label in table.classes]
-    ).all()
+    covered = [(weights * (y == label)) @ matches(patterns, X) for label in table.classes]
+    assert np.array_equal(patterns.counts.T, covered)
 
 
 @pytest.fixture(scope="module")

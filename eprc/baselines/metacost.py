@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples, check_is_fitted, has_fit_parameter
 
@@ -22,7 +22,6 @@ from .c45 import C45Classifier
 from ..core import Array
 from ..core.checks import check_number
 from ..core.progress import progress
-from ..core.seeds import draw_seeds
 from ..table.labels import encode_labels, refuse_strays
 
 # %% auto #0
@@ -136,7 +135,10 @@ class MetaCostClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError("MetaCost needs rows of more than one class.")
         refuse_strays(classes, np.bincount(labels))
         self.classes_, self.cost_ = classes, _cost_matrix(self.cost, classes, np.bincount(labels))
-        last, *seeds = (draw_seeds(self.random_state, self.n_bags + 1) % 2**31).tolist()
+        random = (
+            np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
+        )
+        last, *seeds = random.randint(2**31 - 1, size=self.n_bags + 1).tolist()
         bags = Parallel(self.n_jobs, return_as="generator")(
             delayed(_bag_votes)(self._base(), X, classes, labels, seed) for seed in seeds
         )
