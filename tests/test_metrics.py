@@ -6,6 +6,7 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
+import eprc
 from eprc.estimates.intervals import share_by_bin
 from eprc.evaluation import (
     bootstrap_intervals,
@@ -185,3 +186,22 @@ def test_resamples_are_paired():
     better = flagged | (np.arange(50) == 1)
     gain = bootstrap_metrics(rare, better, n_resamples=50) - bootstrap_metrics(rare, flagged, n_resamples=50)
     assert (gain.recall > 0).all() and gain.recall.nunique() > 1 and np.allclose(gain.specificity, 0)
+
+
+def test_one_figure_has_one_interval_wherever_it_is_shown():
+    random = np.random.default_rng(0)
+    who = np.repeat(np.arange(200), np.ceil(random.lognormal(1.5, 1, 200)).astype(int))
+    x = random.normal(size=200)[who] + random.normal(size=len(who))
+    X = pd.DataFrame({"x": x, "who": np.where(who < 10, np.nan, who), "half": np.arange(len(who)) % 2})
+    y = (x + random.normal(size=len(who)) > 2.5).astype(int)
+    model = eprc.PatternRules(1, existing=["x > 1.5"], ban=["half"]).fit(X, y, groups="who")
+    model = model.adjust(X, y, keep=np.arange(len(model.patterns_)) == 0)
+    watched = model.monitor(X, y, by="half").figures.set_index(["period", "figure"]).sort_index()
+    for period, rows in [("all", X["half"] >= 0), ("1", X["half"] == 1)]:
+        line = model.patterns_.evaluate(X[rows], y[rows], groups="who").iloc[0]
+        ends = bootstrap_intervals(y[rows], model.predict(X[rows]), groups=X["who"][rows])
+        for name in ("precision", "recall"):
+            expected = pytest.approx([line[f"{name}_low"], line[f"{name}_high"]])
+            assert list(ends.loc[name, ["low", "high"]]) == expected
+            assert list(watched.loc[[(period, name)], ["low", "high"]].iloc[0]) == expected
+        assert watched.loc[[(period, "alert rate")], "high"].item() == pytest.approx(line["firing_rate_high"])

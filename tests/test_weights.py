@@ -85,3 +85,13 @@ def test_evidence_on_counts_is_that_of_the_rows_also_in_dask():
     card = eprc.PatternScorecard().fit(*parts)
     assert card.pos_label_ == "fraud" and card.training_.rows == len(X) and len(card.patterns_)
     assert_array_equal(card.patterns_.counts.sum(axis=1), card.patterns_.matches(X).sum(axis=0))
+
+
+def test_metrics_and_the_risk_table_take_counts_too():
+    X, y, (cells, labels, counts) = summarised()
+    card = eprc.PatternScorecard().fit(X, y)
+    assert_frame_equal(card.risk_table(cells, labels, sample_weight=counts), card.risk_table(X, y))
+    assert_frame_equal(
+        eprc.evaluation.bootstrap_intervals(labels, card.predict(cells), sample_weight=counts),
+        eprc.evaluation.bootstrap_intervals(y, card.predict(X)),
+    )

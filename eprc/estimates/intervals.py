@@ -19,7 +19,7 @@ from ..core.progress import progress
 from .ranking import share
 
 # %% auto #0
-__all__ = ['Estimate', 'wilson', 'effective_rows', 'share_by_bin', 'ratio_of_shares', 'resample_bins']
+__all__ = ['Estimate', 'wilson', 'effective_rows', 'effective_entities', 'share_by_bin', 'ratio_of_shares', 'resample_bins']
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #31fa679f
 class Estimate(NamedTuple):
@@ -51,7 +51,7 @@ def effective_rows(hits: Array, misses: Array, hits2: Array, misses2: Array) -> 
         return np.asarray(total * (total * rate * (1 - rate) + typical) / (spread + typical**2))
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #bcbfead0
-def _effective_entities(
+def effective_entities(
     hits: Array, misses: Array, hits2: Array, misses2: Array, bins: Array, n_bins: int
 ) -> Array:
     """The n of each bin, from each entity's weights of hits and misses in a bin, and its rows' squares of those."""
@@ -97,7 +97,7 @@ def share_by_bin(
     else:
         part, pairs = pd.factorize(units.astype(np.int64) * n_bins + bins)
         own_hits, own_misses, own_hits2, own_misses2 = (np.bincount(part, values) for values in amounts)
-        n = _effective_entities(own_hits, own_misses, own_hits2, own_misses2, pairs % n_bins, n_bins)
+        n = effective_entities(own_hits, own_misses, own_hits2, own_misses2, pairs % n_bins, n_bins)
     return wilson(share(hits, hits + misses), n, confidence)
 
 # %% ../../nbs/internals/estimates/intervals.ipynb #50de353a

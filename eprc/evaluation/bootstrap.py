@@ -130,7 +130,9 @@ def bootstrap_intervals(
     >>> bootstrap_intervals(y, y).loc["recall"].round(1).tolist()
     [1.0, 0.8, 1.0]
     """
-    outcomes = Outcomes.of(*against_rest(y_true, y_pred, pos_label), score, sample_weight, value)
+    outcomes = Outcomes.of(
+        *against_rest(y_true, y_pred, pos_label, sample_weight), score, sample_weight, value
+    )
     units, repeats = _units(outcomes, groups)
     estimate, ends = pd.Series(outcomes.metrics()), _share_intervals(outcomes, units, repeats, confidence)
     if outcomes.scored:
@@ -167,5 +169,7 @@ def bootstrap_metrics(
     DataFrame
         One row for each resample and one column for each metric.
     """
-    outcomes = Outcomes.of(*against_rest(y_true, y_pred, pos_label), score, sample_weight, value)
+    outcomes = Outcomes.of(
+        *against_rest(y_true, y_pred, pos_label, sample_weight), score, sample_weight, value
+    )
     return _resample(outcomes, *_units(outcomes, groups), n_resamples, random_state, paired=True)

@@ -85,7 +85,7 @@ def clinical_metrics(
     >>> clinical_metrics([1, 1, 0, 0, 0, 0], [1, 0, 1, 0, 0, 0]).estimate.round(2).tolist()
     [2.0, 0.67]
     """
-    rare, flagged = against_rest(y_true, y_pred, pos_label)
+    rare, flagged = against_rest(y_true, y_pred, pos_label, sample_weight)
     weights = raw_weights(sample_weight, len(rare))
     units = None if groups is None else entity_codes(pd.Series(groups).array)
     repeats = weights if are_repeats(weights, rare) else None

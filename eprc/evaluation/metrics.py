@@ -107,14 +107,14 @@ def _labels(y: Any) -> pd.Series[Any]:
     return labels
 
 
-def against_rest(y_true: Any, y_pred: Any, pos_label: Any) -> tuple[Array, Array]:
+def against_rest(y_true: Any, y_pred: Any, pos_label: Any, sample_weight: Any = None) -> tuple[Array, Array]:
     """Which rows are rare, and which were flagged."""
     truth, predicted = _labels(y_true), _labels(y_pred)
     if len({isinstance(label, str) for label in (*truth[:1], *predicted[:1])}) > 1:
         raise ValueError("Labels and predictions must both be text, or both be numbers.")
     if pos_label is None and truth.nunique() < 2:
         raise ValueError("The labels hold fewer than two classes, so name the rare one with pos_label.")
-    rare = rare_label(truth, pos_label) if truth.nunique() > 1 else pos_label
+    rare = rare_label(truth, pos_label, sample_weight=sample_weight) if truth.nunique() > 1 else pos_label
     return (truth == rare).to_numpy(), (predicted == rare).to_numpy()
 
 # %% ../../nbs/book/03_measuring.ipynb #77ceafc8
@@ -154,7 +154,9 @@ def rare_class_metrics(
     >>> rare_class_metrics(["ok", "ok", "ok", "fraud"], ["ok", "ok", "fraud", "fraud"])["precision"]
     0.5
     """
-    return Outcomes.of(*against_rest(y_true, y_pred, pos_label), score, sample_weight, value).metrics()
+    return Outcomes.of(
+        *against_rest(y_true, y_pred, pos_label, sample_weight), score, sample_weight, value
+    ).metrics()
 
 
 def rare_scores(model: Any, X: Any, pos_label: Any) -> Array | None:

@@ -15,7 +15,7 @@ from scipy.special import chdtri, rel_entr
 
 from ..core import Array
 from ..core.partitions import add_up, is_partitioned
-from ..estimates.intervals import wilson
+from ..estimates.intervals import effective_entities, wilson
 from ..estimates.ranking import ScoreCounts, share
 from .findings import Monitoring, known_outcomes, read_amounts
 from .profile import MAX_LINES, Profile, Scores, scoring
@@ -136,12 +136,15 @@ def _named(patterns: PatternSet, profile: Profile) -> list[str]:
 # %% ../../nbs/internals/monitoring/drift.ipynb #6189d858
 @dataclass(frozen=True, eq=False)
 class _Counts:
-    """Each period's part and whole of each figure, its totals, and the rows of each entity in each period."""
+    """Each period's part and whole of each figure, its totals, and each entity's counts in each period.
+
+    Those are its rows ("rows"), its part of the figures at some positions, and any other whole ("of" a position).
+    """
 
     parts: pd.DataFrame
     wholes: pd.DataFrame
     totals: pd.DataFrame
-    entities: pd.Series[int] | None
+    entities: pd.DataFrame | None
 
     def __add__(self, other: _Counts) -> _Counts:
         def add(mine: Any, theirs: Any) -> Any:
@@ -182,9 +185,10 @@ class _Counter:
             return np.bincount(group[flags], minlength=len(keys))
 
         score = scores.rare_score(patterns, rows)
-        parts = [count(score > cut) for cut in self.cuts] + list(
-            map(count, patterns[:MAX_LINES].matches(rows).T)
+        flags: dict[Any, Array] = dict(
+            enumerate([*(score > cut for cut in self.cuts), *patterns[:MAX_LINES].matches(rows).T])
         )
+        parts = list(map(count, flags.values()))
         wholes = [count(slice(None))] * len(parts)
         for name in _named(patterns, self.profile):
             histogram = self.profile.columns[name]
@@ -196,6 +200,7 @@ class _Counter:
         totals, worth = {}, {"flagged_value": flagged}
         if y is not None:
             known, rare = known_outcomes(patterns, rows, y)
+            flags |= {-2: rare & flagged, "of -2": known & flagged, -1: rare & flagged, "of -1": rare}
             parts, wholes = (
                 parts + [count(rare & flagged)] * 2,
                 [*wholes, count(known & flagged), count(rare)],
@@ -206,10 +211,12 @@ class _Counter:
             totals |= {name: np.bincount(group, value * own, len(keys)) for name, own in worth.items()}
         entities = None
         if (entity := self.roles.get("groups", "")) in rows.source:
-            pairs = pd.DataFrame({"group": groups.array, "entity": rows.source[entity]})
-            entities = (
-                pairs.dropna(subset="entity").groupby(["group", "entity"], dropna=False, observed=True).size()
+            names = pd.Series(rows.source[entity])  # a row without one is an entity of its own
+            owner = np.where(
+                names.isna(), np.arange(len(rows), dtype=np.uint64), pd.util.hash_pandas_object(names, False)
             )
+            pairs = pd.DataFrame(flags).assign(rows=1)
+            entities = pairs.groupby([groups.array, owner], dropna=False, observed=True).sum()
         by_part, by_whole = (pd.DataFrame(np.transpose(own), keys) for own in (parts, wholes))
         return _Counts(by_part, by_whole, pd.DataFrame(totals, keys), entities)
 
@@ -224,14 +231,34 @@ def _totals(counts: _Counts, periods: list[str]) -> pd.DataFrame:
     return totals.drop(columns="labelled", errors="ignore")
 
 
+def _effective_rows(counts: _Counts) -> Array:
+    """The n of each figure's interval, by period and over all, where the rows' own entities give it; else NaN."""
+    n = np.full((len(counts.parts) + 1, counts.parts.shape[1]), np.nan)
+    if counts.entities is None:
+        return n
+    overall = counts.entities.groupby(level=1).sum()
+    periods = counts.parts.index.get_indexer(counts.entities.index.get_level_values(0))
+    sums, bins = pd.concat([counts.entities, overall]), np.append(periods, np.full(len(overall), len(n) - 1))
+    for at in (column for column in sums if isinstance(column, int)):
+        hits = sums[at].to_numpy(np.float64)
+        misses = sums[f"of {at}" if at < 0 else "rows"].to_numpy() - hits
+        n[:, at] = effective_entities(hits, misses, hits, misses, bins, len(n))
+    return n
+
+
 def _crowding(counts: _Counts, profile: Profile) -> Array:
     """How many times more of its entity's rows a row has beside it than in training, by period and over all."""
     if counts.entities is None or profile.entity_rows == 1:
         return np.ones(len(counts.parts) + 1)
     squares = (
-        (counts.entities**2).groupby(level=0, dropna=False, observed=True).sum().reindex(counts.parts.index)
+        (counts.entities["rows"] ** 2)
+        .groupby(level=0, dropna=False, observed=True)
+        .sum()
+        .reindex(counts.parts.index)
     )
-    every = np.append(squares.fillna(0), (counts.entities.groupby(level=1, observed=True).sum() ** 2).sum())
+    every = np.append(
+        squares.fillna(0), (counts.entities["rows"].groupby(level=1, observed=True).sum() ** 2).sum()
+    )
     rows = np.append(counts.wholes[0], counts.wholes[0].sum())
     return np.asarray(np.maximum((every / rows - 1) / (profile.entity_rows - 1), 1))
 
@@ -262,14 +289,26 @@ def monitor(model: Any, X: Any, y: Any = None, by: Any = None, period: str | Non
         patterns, profile, scored, None if y is None else getattr(model, "operating_point_", {})
     )
     judge = partial(
-        _judge, figures, periods[which], parts[which], wholes[which], _crowding(counts, profile)[which]
+        _judge,
+        figures,
+        periods[which],
+        parts[which],
+        wholes[which],
+        _crowding(counts, profile)[which],
+        _effective_rows(counts)[which],
     )
     judged = min(map(judge, range(len(profile.rows))), key=lambda frame: int(frame.moved.sum()))
     return Monitoring(judged, _totals(counts, periods)[which])
 
 
 def _judge(
-    figures: list[Figure], periods: list[str], parts: Array, wholes: Array, crowding: Array, view: int
+    figures: list[Figure],
+    periods: list[str],
+    parts: Array,
+    wholes: Array,
+    crowding: Array,
+    n: Array,
+    view: int,
 ) -> pd.DataFrame:
     """The table of `Monitoring.figures`, against one view of the training rows."""
     designs = 1 + np.outer(crowding, [figure.design - 1 for figure in figures])
@@ -280,7 +319,10 @@ def _judge(
         has_moved(parts[:, at], wholes[:, at], figure, view, designs[:, at], n_tests[at])
         for at, figure in enumerate(figures)
     ]
-    estimate = wilson(share(parts, wholes).ravel(), np.maximum(wholes / designs, wholes > 0).ravel())
+    n = np.where(
+        np.isnan(n), np.maximum(wholes / designs, wholes > 0), n
+    )  # else the design effect of training
+    estimate = wilson(share(parts, wholes).ravel(), n.ravel())
     names = pd.DataFrame(
         [figure[:3] for figure in figures] * len(periods), columns=["kind", "subject", "figure"]
     )
