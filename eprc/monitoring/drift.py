@@ -215,8 +215,8 @@ class _Counter:
             owner = np.where(
                 names.isna(), np.arange(len(rows), dtype=np.uint64), pd.util.hash_pandas_object(names, False)
             )
-            pairs = pd.DataFrame(flags).assign(rows=1)
-            entities = pairs.groupby([groups.array, owner], dropna=False, observed=True).sum()
+            pairs = pd.DataFrame(flags).assign(rows=1, group=groups.array, entity=owner)
+            entities = pairs.groupby(["group", "entity"], dropna=False, observed=True).sum()
         by_part, by_whole = (pd.DataFrame(np.transpose(own), keys) for own in (parts, wholes))
         return _Counts(by_part, by_whole, pd.DataFrame(totals, keys), entities)
 

@@ -5,12 +5,16 @@
 # %% ../../nbs/internals/table/roles.ipynb #93691dd7
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..core import Array
+from ..io.cells import matching
+from ..io.dates import YEAR_LAST, day_comes_first, parse_dates
 from .columns import factorize, spelling, suggestion
 from .entities import entity_codes
 from .labels import check_value
@@ -20,28 +24,18 @@ from .rows import Rows
 __all__ = ['read_roles']
 
 # %% ../../nbs/internals/table/roles.ipynb #ca543c12
-_FORMATS = ("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
-_MONTHS = ("%b-%Y", "%b %Y", "%B %Y", "%m/%Y")
-
-
 def _dates(name: str, distinct: list[Any]) -> Array:
     """Distinct dates, or their texts, as instants."""
-    texts = pd.Series([spelling(value).strip() for value in distinct], dtype=object)
-    formats = [
-        "ISO8601",
-        *_MONTHS,
-        *(day + clock for day in _FORMATS for clock in ("", " %H:%M", " %H:%M:%S")),
-    ]
-    readings = set()
-    for way in formats:
-        if pd.to_datetime(texts[:20], format=way, errors="coerce", utc=True).notna().all():
-            read = pd.to_datetime(texts, format=way, errors="coerce", utc=True).dt.tz_localize(None)
-            readings |= {read.to_numpy("datetime64[us]").tobytes()} if read.notna().all() else set()
-    if len(readings) != 1:
+    texts = pa.array(
+        [re.sub(r"^(\d\d?)/(\d{4})$", r"\2-\1-01", spelling(value).strip()) for value in distinct]
+    )
+    day_first = day_comes_first(texts.filter(matching(texts, YEAR_LAST)))
+    dates = parse_dates(texts, day_first is not False)
+    if dates.isna().any() or (day_first is None and matching(texts, r"\d\d?[-/]\d\d?[-/].*").any()):
         raise ValueError(
-            f"{name} holds text such as {texts[0]!r}, not clear dates. Convert it with pandas.to_datetime."
+            f"{name} holds text such as {spelling(distinct[0])!r}, not clear dates. Convert it with pandas.to_datetime."
         )
-    return np.frombuffer(readings.pop(), "datetime64[us]")
+    return dates.dt.tz_localize(None).to_numpy("datetime64[us]")
 
 
 def _times(name: str, values: Any) -> Array:
