@@ -9,7 +9,7 @@ __all__ = ['PatternScorecard', 'EPRCClassifier', 'CEPClassifier', 'CAEPClassifie
            'CAEPVote', 'PBC4cipVote', 'Table', 'Pattern', 'parse_pattern', 'PatternSet', 'read_table', 'load_model',
            'report', 'explore', 'baselines', 'datasets', 'evaluation', 'example', 'plots', 'quality', 'widgets',
            'evidence', 'explain', 'export', 'models', 'workbench', 'PatternRules', 'compare', 'upgrade_model',
-           'RowVote', 'discover']
+           'RowVote', 'discover', 'baskets']
 
 # %% ../nbs/internals/package.ipynb #a2c56645
 """Find rare cases in a table, and say why in patterns that a person can read."""
@@ -40,6 +40,7 @@ _HOMES = {
     "patterns": ["PatternSet"],
     "io": ["read_table"],
     "models.loading": ["load_model", "upgrade_model"],
+    "table.baskets": ["baskets"],
     "discovery": ["discover"],
     "monitoring.comparison": ["compare"],
     "reporting": ["report"],
@@ -87,6 +88,7 @@ if TYPE_CHECKING:
     from eprc.refine.stages import Boost, Generate, Prune, boost, generate, prune
     from eprc.reporting import report
     from eprc.table import Table
+    from eprc.table.baskets import baskets
     from eprc.vote import CAEPVote, PBC4cipVote, RowVote, SupportVote
     from eprc.workbench import explore
 
@@ -98,6 +100,6 @@ _all_ = [
     "Maximal", "SupportVote", "CAEPVote", "PBC4cipVote", "Table", "Pattern", "parse_pattern", "PatternSet",
     "read_table", "load_model", "report", "explore", "baselines", "datasets", "evaluation", "example",
     "plots", "quality", "widgets", "evidence", "explain", "export", "models", "workbench",
-    "PatternRules", "compare", "upgrade_model", "RowVote", "discover",
+    "PatternRules", "compare", "upgrade_model", "RowVote", "discover", "baskets",
 ]
 # fmt: on

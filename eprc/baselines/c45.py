@@ -19,6 +19,8 @@ from ..core.checks import check_number
 from ..core.kernels import kernel
 from ..patterns.conditions import Condition, OneOf, Range, quote_name
 from ..table import Rows, Table
+from ..table.baskets import affordable
+from ..table.bins import MAX_ITEMS
 
 # %% auto #0
 __all__ = ['Node', 'C45Classifier']
@@ -254,7 +256,7 @@ class C45Classifier(TableClassifier):
     def _fit(self, table: Table) -> None:
         check_number("confidence", self.confidence, 1e-9, 0.5, optional=True)
         check_number("min_rows", self.min_rows, 1)
-        values = _columns(table, table.schema.used)
+        values = _columns(table, affordable(table, MAX_ITEMS))
         tree = _grow(table, values, float(self.min_rows))
         if self.confidence is not None:
             _prune(tree, table, values, self.confidence)

@@ -42,7 +42,7 @@ def ways_to_fail(condition: Condition, column: Column) -> list[Condition]:
         failing = [v for v in column.categories if (spelling(v) in condition.members) == condition.negated]
         named = len(failing) <= FEW_CATEGORIES
         ways += [OneOf(name, (value,)) for value in failing if named]
-        if not (named and (condition.negated or column.kind == "boolean")):
+        if not (named and (condition.negated or column.binary)):
             ways.append(OneOf(name, condition.values, not condition.negated))
     return [*ways, Missing(name)] if column.gaps else ways
 

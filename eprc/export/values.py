@@ -102,7 +102,7 @@ class ColumnSQL:
             return None
         dialect, matching = (
             self.dialect,
-            "caseless" if self.column.kind == "boolean" else self.column.matching,
+            "caseless" if self.column.binary else self.column.matching,
         )
         key = self.text if matching == "exact" else dialect.trim.format(self.text)
         key = f"LOWER({key})" if matching == "caseless" else key
@@ -215,7 +215,7 @@ class ColumnSQL:
         column, dialect, key = self.column, self.dialect, f"key__{self.alias}"
         gap, other = self._reads_as(column.blank), self._reads_as(-1)
         lookup = dict(column.lookup)
-        if column.kind == "boolean":
+        if column.binary:
             lookup = (
                 dict.fromkeys(NO_NUMBER, column.blank) | lookup | {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
             )
@@ -255,13 +255,13 @@ class ColumnSQL:
             lost += [word for word in ("0", "1", "false", "true") if word not in column.lookup]
         listed = self._list(text + self._end for text in lost)
         tests = [f"{key} IN {listed} AND NOT ({self._filled(dialect.is_text)})"] if lost else []
-        tests += [self._filled(dialect.is_encoded)] if dialect.is_encoded and column.kind != "boolean" else []
+        tests += [self._filled(dialect.is_encoded)] if dialect.is_encoded and not column.binary else []
         return [(" OR ".join(tests), dialect.text.format(self._fail(what)))] if tests else []
 
     def _spelt(self, key: str, texts: list[str]) -> str:
         """Whether a key is a spelling of one of some texts."""
         column, literal = self.column, self.dialect.literal
-        if column.matching == "exact" or column.kind == "boolean":
+        if column.matching == "exact" or column.binary:
             return f"{key} IN {self._list(text + self._end for text in texts)}"
         own = [
             text

@@ -62,7 +62,7 @@ def remembered(like: Any) -> tuple[dict[str, str], Reading]:
         return kinds, Reading.of(like)
     if not hasattr(like, "patterns_"):
         raise TypeError(f"like must be a fitted eprc model or a DataFrame, not {type(like).__name__}.")
-    by_kind = {"numeric": "number", "boolean": "boolean"}
+    by_kind = {"numeric": "number", "boolean": "boolean", "item": "boolean"}
     used = [column for column in like.patterns_.schema.columns if not column.left_out]
     kinds = {column.name: "time" if column.unit else by_kind.get(column.kind, "text") for column in used}
     cases = (str, str.lower, str.upper, str.capitalize)

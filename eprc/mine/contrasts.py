@@ -17,10 +17,11 @@ from .items import each_alone
 from ..patterns.conditions import Condition, Missing, OneOf, Range
 from ..patterns.cover import pack
 from ..table import Table
+from ..table.baskets import affordable
 from ..table.grid import round_numbers
 
 # %% auto #0
-__all__ = ['MAX_CUTS', 'Line', 'BEAM', 'LEADERS', 'cut_points', 'families', 'log_likelihood_ratio', 'Contrasts']
+__all__ = ['MAX_CUTS', 'Line', 'BEAM', 'MAX_ITEMS', 'LEADERS', 'cut_points', 'families', 'log_likelihood_ratio', 'Contrasts']
 
 # %% ../../nbs/internals/mine/contrasts.ipynb #fbc626c2
 MAX_CUTS = 50
@@ -52,6 +53,8 @@ def families(table: Table, position: int) -> Iterator[tuple[list[Condition], Arr
         steps = range(1, len(values))
         yield [OneOf(name, values[:at]) for at in steps], np.full(len(steps), len(steps))
         yield [OneOf(name, values[at:]) for at in steps], np.full(len(steps), len(steps))
+    elif column.kind == "item":
+        yield [OneOf(name, (True,))], np.ones(1)
     else:
         for negated in (False, True) if len(values) > 2 else (False,):
             yield [OneOf(name, (value,), negated) for value in values], np.full(len(values), len(values))
@@ -85,6 +88,7 @@ def log_likelihood_ratio(a: Array, b: Array, hits: float, misses: float) -> Arra
 # %% ../../nbs/internals/mine/contrasts.ipynb #3b135679
 Line = tuple[int, ...]
 BEAM = 20  # patterns of each length
+MAX_ITEMS = 1000  # of baskets; the bitsets of these take a byte for every eight rows
 LEADERS = 5  # of those, the ones whose conditions are chosen again
 
 
@@ -92,7 +96,9 @@ class Contrasts:
     """The conditions of a table whose rows are sorted by class. A line is a sorted tuple of their positions."""
 
     def __init__(self, table: Table) -> None:
-        listed = [family for at in table.schema.used for family in families(table, at) if family[0]]
+        listed = [
+            family for at in affordable(table, MAX_ITEMS) for family in families(table, at) if family[0]
+        ]
         self.conditions = [condition for members, _ in listed for condition in members]
         self.family = np.repeat(np.arange(len(listed)), [len(members) for members, _ in listed])
         self.costs = np.log([len(table.schema.used) * count for _, counts in listed for count in counts])

@@ -17,6 +17,7 @@ from ..patterns import PatternSet
 from ..patterns.conditions import Condition, Missing, OneOf, Range
 from ..quality import ratio
 from ..table import Table
+from ..table.baskets import item_sums
 from ..table.cuts import cuts_between
 
 # %% ../../nbs/book/04_items.ipynb #dd662300
@@ -113,11 +114,22 @@ def each_alone(conditions: list[Condition] | tuple[Condition, ...], table: Table
     )
 
 
+def _basket_items(table: Table) -> PatternSet:
+    """The presence of each item of `eprc.baskets`, counted without writing out its column."""
+    conditions = [OneOf(table.schema.columns[at].name, (True,)) for at in table.schema.items]
+    counts = item_sums(table, np.ones(len(table)) if table.repeats is None else table.repeats)
+    runs, tallies = (
+        np.arange(len(conditions) + 1),
+        (counts.astype(np.int64), item_sums(table, table.row_weights)),
+    )
+    return PatternSet.from_arrays(table, conditions, runs, runs[:-1], tallies=tallies)
+
+
 def find_items(table: Table, min_columns: int = 8) -> PatternSet:
     """The items of a table, as patterns of one condition. `min_columns` goes to `discretize`."""
     cuts = discretize(table, min_columns)
     conditions: list[Condition] = []
-    for column in (table.schema.columns[position] for position in table.schema.used):
+    for column in (table.schema.columns[position] for position in table.schema.ordinary):
         if column.name not in cuts:
             conditions += [OneOf(column.name, (category,)) for category in column.categories]
         elif len(cuts[column.name]):
@@ -127,6 +139,8 @@ def find_items(table: Table, min_columns: int = 8) -> PatternSet:
         if column.gaps:
             conditions.append(Missing(column.name))
     items = each_alone(conditions, table)
+    if table.schema.items:
+        items += _basket_items(table)
     return items[(items.counts.sum(axis=1) > 0) & (items.counts.sum(axis=1) < table.counts.sum())]
 
 # %% ../../nbs/book/04_items.ipynb #0d798b65

@@ -37,13 +37,18 @@ from ..table.bins import MAX_BINS, Bins
 
 # %% ../../nbs/internals/mine/paths.ipynb #2788bf2b
 @kernel
-def _merge_paths(nodes: Array, leaves: Array, offsets: Array, codes: Array) -> None:
-    """Write each leaf's merged conditions into `codes`, in the order of their columns."""
+def _merge_paths(nodes: Array, leaves: Array, items: Array, offsets: Array, codes: Array) -> None:
+    """Write each leaf's merged conditions into `codes`, by column, but for the absence of `items`."""
     end = 0
     for number in range(len(leaves)):
         node, start = leaves[number], end
         while nodes[node, PARENT] >= 0:
             column, test, code = np.int64(nodes[node, COLUMN]), nodes[node, TEST], np.int64(nodes[node, BIN])
+            node = nodes[node, PARENT]
+            if items[column]:
+                if (test == EQUAL) != (code == 1):
+                    continue
+                test, code = EQUAL, 1
             at = start
             while at < end and codes[at, 0] >> 24 < column:
                 at += 1
@@ -64,7 +69,6 @@ def _merge_paths(nodes: Array, leaves: Array, offsets: Array, codes: Array) -> N
                 kind = UNEQUAL
                 codes[at, 1 + code // 64] |= 1 << code % 64
             codes[at, 0] = column << 24 | kind << 16 | low << 8 | high
-            node = nodes[node, PARENT]
         offsets[number + 1] = end
 
 
@@ -130,7 +134,7 @@ def grow_paths(
     room = np.minimum(nodes[leaves, DEPTH], len(bins.codes)).sum()
     offsets = np.zeros(len(leaves) + 1, np.int64)
     codes = np.empty((room, 1 if bins.ordered.all() else 5), np.int64)
-    _merge_paths(nodes, leaves, offsets, codes)
+    _merge_paths(nodes, leaves, bins.items, offsets, codes)
     codes = codes[: offsets[-1]]
     return _without_repeats(Paths(codes, offsets, np.arange(len(codes)), counts[leaves], mass[leaves]))
 
@@ -151,5 +155,7 @@ def _gather(batches: list[Paths]) -> Paths:
 def as_patterns(batches: list[Paths], bins: Bins, table: Table) -> PatternSet:
     """The distinct paths of all the batches, as patterns of the table."""
     codes, offsets, items, counts, mass = _gather(batches)
-    tallies = counts.astype(np.int64), mass
-    return PatternSet.from_arrays(table, _decode(codes, bins, table), offsets, items, tallies=tallies)
+    conditions = _decode(codes, bins, table)
+    if bins.items.any():  # without its absences, a path matches more rows than its leaf, and may be empty
+        return PatternSet.from_arrays(table, conditions, np.unique(offsets), items)
+    return PatternSet.from_arrays(table, conditions, offsets, items, tallies=(counts.astype(np.int64), mass))

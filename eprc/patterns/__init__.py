@@ -59,7 +59,7 @@ def _admit(schema: Schema, conditions: Iterable[Condition]) -> Schema:
         if isinstance(condition, OneOf):
             known = set(map(spelling, column.categories))
             new = tuple(value for value in condition.values if spelling(value) not in known)
-            if new and column.kind == "boolean":
+            if new and column.binary:
                 raise ValueError(f"{condition} does not suit column {column.name!r}, which is true or false.")
             columns[schema.positions[column.name]] = replace(column, categories=column.categories + new)
     return schema if tuple(columns) == schema.columns else replace(schema, columns=tuple(columns))

@@ -42,6 +42,14 @@ def class_positions(labels: Sequence[Any], classes: Array) -> Array:
     return np.array([known[label] for label in labels], np.int32)
 
 
+def _as_item(condition: Condition, schema: Schema) -> Condition:
+    """The condition, marked if it says that an item is present."""
+    if not isinstance(condition, OneOf) or condition.item or schema[condition.column].kind != "item":
+        return condition
+    present = condition.members == {str(not condition.negated)}
+    return OneOf(condition.column, (True,), item=True) if present else condition
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PatternArrays:
     """The fields of a `PatternSet`, and the matching of its patterns against rows."""
@@ -61,6 +69,10 @@ class PatternArrays:
     start: Array | None = None
     voters: Literal["all", "first"] | float | Callable[[Array], float] = "all"
     credits: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.schema.items:
+            object.__setattr__(self, "conditions", tuple(_as_item(c, self.schema) for c in self.conditions))
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, nextafter
 from typing import NamedTuple
 
@@ -72,11 +72,15 @@ class Range(NamedTuple):
 # %% ../../nbs/book/02_patterns.ipynb #d57e749a
 @dataclass(frozen=True, slots=True)
 class OneOf:
-    """`column in {values}`, or `not in` when negated. The order of the values is for display only."""
+    """`column in {values}`, or `not in` when negated. The order of the values is for display only.
+
+    So is `item`, under which `rope = true` reads `rope`.
+    """
 
     column: str
     values: tuple[Category, ...] = field(compare=False)
     negated: bool = False
+    item: bool = field(default=False, compare=False, repr=False)
     members: frozenset[str] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -93,6 +97,8 @@ class OneOf:
 
     def __str__(self) -> str:
         name, values = quote_name(self.column), ", ".join(map(quote_value, self.values))
+        if self.item:
+            return name
         if len(self.values) == 1:
             return f"{name} {'!=' if self.negated else '='} {values}"
         return f"{name} {'not in' if self.negated else 'in'} {{{values}}}"
@@ -133,7 +139,7 @@ def intersect(first: Condition, second: Condition) -> Condition | None:
             values = tuple(
                 value for value in listed.values if (spelling(value) in rest.members) != rest.negated
             )
-            return OneOf(first.column, values) if values else None
+            return replace(listed, values=values) if values else None
     raise ValueError(f"{first} and {second} treat one column as both numbers and categories.")
 
 

@@ -134,6 +134,12 @@ class _Reader:
             yield _comparison(name, bound[1].translate(str.maketrans("<>", "><")), bound[0], column)
         if sign := self.accept("<", "<=", ">", ">="):
             yield _comparison(name, sign, self.take("value"), column)
+        elif (
+            not bound
+            and self.left[-1] in (("sign", "and"), ("end", "the end"))
+            and (column is None or column.binary)
+        ):
+            yield OneOf(name, (True,), item=column is None or column.kind == "item")
         elif not bound:
             sign = self.accept("=", "!=", "is", "in", "not") or self.fail("a comparison")
             if sign == "is":

@@ -57,7 +57,7 @@ def oriented(patterns: PatternSet, table: Table, spared: Iterable[Pattern] = ())
     sizes = {}
     for name in {condition.column for condition in patterns.conditions if isinstance(condition, OneOf)}:
         column, values = table.schema[name], table.values(table.schema.positions[name])
-        if column.kind != "boolean" and not column.pooled:
+        if not column.binary and not column.pooled:
             known = values >= 0
             mass = np.bincount(
                 values[known].astype(np.intp), table.row_weights[known], len(column.categories)
@@ -130,7 +130,7 @@ def needed_schema(schema: Schema, conditions: Iterable[Condition]) -> Schema:
 
     def needed(column: Column) -> Column:
         if column.name not in named:
-            categories = column.categories if column.kind == "boolean" else ()
+            categories = column.categories if column.binary else ()
             return replace(
                 column, categories=categories, typical=None, gaps=True, pooled=True, matching="exact"
             )

@@ -5,6 +5,7 @@
 # %% ../../nbs/internals/table/table.ipynb #6e8273c7
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -18,7 +19,7 @@ from ..core import Array
 from .columns import Column, factorize, spelling, suggestion
 from .describing import KINDS, Target, describe_column
 from .entities import ENTITY, entity_codes, entity_columns
-from .exclusions import COUNTER, FEW, NUMBERS_AS_TEXT
+from .exclusions import COUNTER, FEW, NESTED, NUMBERS_AS_TEXT
 from eprc.table.labels import (
     MAX_CLASSES,
     are_repeats,
@@ -32,6 +33,7 @@ from eprc.table.labels import (
 from .names import name_says
 from .roles import read_roles
 from .rows import Rows, Schema, split_columns
+from .sparse import take_rows
 from .units import MAX_ORDERED, MIN_UNITS, find_copies, hash_rows, join
 
 _all_ = ["Rows", "Schema", "MAX_CLASSES", "check_weights", "encode_labels", "rare_position"]
@@ -194,7 +196,7 @@ class Table(Rows):
         names = ("labels", "weights", "groups", "time", "value", "kept", "repeats", "cases")
         arrays = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {name: values[rows] for name, values in arrays.items() if values is not None}
-        source = {name: values[rows] for name, values in self.source.items()}
+        source = take_rows(self.source, rows)
         return self._carry(replace(self, source=source, n_rows=len(taken["labels"]), **taken), rows)
 
     def weighted(self, weights: Array) -> Table:
@@ -297,6 +299,12 @@ def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) 
             columns[at] = describe_column(column.name, table.source[column.name], target, kind, blanks)[0]
         elif column.kind == "nominal" and column.name not in declared and _repeats_only_in_copies(table, at):
             columns[at] = Column(column.name, "nominal", left_out="identifier")
+    if nested := [column.name for column in columns if column.left_out == NESTED]:
+        problem = f"Column {nested[0]!r} holds lists, which no pattern can read. "
+        problem += f"Make a column for each item with eprc.baskets(X[{nested[0]!r}])."
+        if all(column.left_out for column in columns):
+            raise ValueError(problem)
+        warnings.warn(problem, stacklevel=2)
     note = f"In {str(joined)[1:-1]}, spellings that differ only in case, spaces or form are one category."
     notes = (*table.notes, note) if joined else table.notes
     return replace(table, schema=replace(table.schema, columns=tuple(columns)), notes=notes)

@@ -14,15 +14,17 @@ from joblib import Parallel, delayed, effective_n_jobs
 from ..core import Array
 from ..core.kernels import kernel
 from . import Table
+from .baskets import affordable
 from .cuts import cuts_between
 
 # %% auto #0
-__all__ = ['MAX_BINS', 'UNLISTED', 'MISSING', 'bin_cuts', 'code_column', 'Bins', 'bin_table']
+__all__ = ['MAX_BINS', 'UNLISTED', 'MISSING', 'MAX_ITEMS', 'bin_cuts', 'code_column', 'Bins', 'bin_table']
 
 # %% ../../nbs/internals/table/bins.ipynb #dc86772f
 MAX_BINS = 254
 UNLISTED = 254
 MISSING = 255
+MAX_ITEMS = 100  # of baskets. A tree peels them off one at a time, so each adds to its depth
 
 # %% ../../nbs/internals/table/bins.ipynb #11396e06
 def _quantiles(values: Array, weights: Array | None, count: int) -> Array:
@@ -94,7 +96,7 @@ class Bins:
     A numeric column's bin b holds the values above `cuts[i][b - 1]` and up to `cuts[i][b]`. Any other column
     has no cuts, and its codes are the positions of its categories. `ordered` marks the numeric and ordinal columns,
     and `lacking` those with missing values. `by_class` lists the rows class by class, `sizes` counts the rows of
-    each class, and `weights` are the table's.
+    each class, and `weights` are the table's. `items` marks the items of baskets.
     """
 
     codes: Array
@@ -105,13 +107,14 @@ class Bins:
     by_class: Array
     sizes: Array
     weights: Array | None
+    items: Array
 
 
 def bin_table(
     table: Table, max_bins: int = MAX_BINS, n_jobs: int | None = 1, cuts: Mapping[str, Array] | None = None
 ) -> Bins:
-    """Code every column that is in use as bytes. A numeric column that `cuts` names is cut at those points."""
-    positions = table.schema.used
+    """Code the columns in use as bytes. A numeric column that `cuts` names is cut at those points."""
+    positions = affordable(table, MAX_ITEMS)
     kinds = [table.schema.columns[position].kind for position in positions]
     codes = np.empty((len(positions), len(table)), np.uint8)
 
@@ -127,7 +130,16 @@ def bin_table(
     else:
         found = [bin_column(at) for at in range(len(codes))]
     ordered = np.array([kind in ("numeric", "ordinal") for kind in kinds], bool)
+    items = np.array([kind == "item" for kind in kinds], bool)
     by_class = np.concatenate(table.rows_by_class).astype(np.uint32)
     return Bins(
-        codes, positions, found, ordered, codes.max(axis=1) == MISSING, by_class, table.sizes, table.weights
+        codes,
+        positions,
+        found,
+        ordered,
+        codes.max(axis=1) == MISSING,
+        by_class,
+        table.sizes,
+        table.weights,
+        items,
     )

@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..core import Array
+from .sparse import SparseColumn
 
 # %% auto #0
 __all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'CLOCK', 'FLAGS', 'plain',
@@ -27,7 +28,7 @@ __all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS'
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
-Kind = Literal["numeric", "nominal", "ordinal", "boolean", "date"]
+Kind = Literal["numeric", "nominal", "ordinal", "boolean", "date", "item"]
 Matching = Literal["exact", "cased", "caseless"]
 Unknown = Literal["typical", "worst", "error"]
 Unit = Literal["", "seconds", "hours"]
@@ -162,9 +163,9 @@ def _refuse_lost_digits(column: Column, numbers: set[Any]) -> None:
 
 def _positions(column: Column, distinct: list[Any]) -> list[float]:
     """Where each of some distinct values stands in the column's list of categories."""
-    matching = "caseless" if column.kind == "boolean" else column.matching
+    matching = "caseless" if column.binary else column.matching
     known, keys = column.lookup, [match_key(value, matching) for value in distinct]
-    if column.kind == "boolean":
+    if column.binary:
         if stray := [value for value, key in zip(distinct, keys, strict=True) if key not in known]:
             raise ValueError(
                 f"Column {column.name!r} held true or false at fit time, but now holds {stray[0]!r}."
@@ -217,11 +218,16 @@ class Column:
     blanks: tuple[str, ...] = ()
     unit: Unit = ""
 
+    @property
+    def binary(self) -> bool:
+        """Whether it is true or false, as an item is."""
+        return self.kind in ("boolean", "item")
+
     @cached_property
     def lookup(self) -> dict[str, float]:
         """The position of each key that the column knows, or NaN for the keys that mean a gap."""
         keys = {match_key(value, self.matching): float(at) for at, value in enumerate(self.categories)}
-        keys = _TRUTH if self.kind == "boolean" else keys
+        keys = _TRUTH if self.binary else keys
         words = (
             recase(word) for word in self.blanks for recase in (str, str.lower, str.upper, str.capitalize)
         )
@@ -261,7 +267,11 @@ class Column:
 
     def read(self, values: Any, fill: bool = True) -> Array:
         """The values as floats: numbers, or positions in `categories` (-1 if unlisted); NaN if missing."""
-        if self.kind == "numeric":
+        if isinstance(values, SparseColumn):
+            values = values[:]
+        if self.kind == "item" and isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            read = np.abs(np.sign(values.astype(np.float32)))  # any quantity is a presence
+        elif self.kind == "numeric":
             values = without_blanks(values, self.blanks)
             read = read_time(self.name, values, self.unit) if self.unit else read_numbers(self.name, values)
         else:

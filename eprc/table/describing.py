@@ -34,6 +34,7 @@ from .entities import ENTITY, names_entities
 from .exclusions import DATE, NESTED, number_reason, text_reason
 from .levels import natural_order
 from .names import name_says
+from .sparse import SparseColumn
 
 # %% auto #0
 __all__ = ['KINDS', 'Target', 'describe_column', 'renew_column']
@@ -205,6 +206,10 @@ def describe_column(
     unread: Kind = "numeric" if given.dtype.kind in "iuf" else "nominal"
     if kind == "unused":
         return Column(name, unread, left_out="banned"), False
+    if isinstance(given, SparseColumn):
+        if kind is None and (given.stored[1] == 1).all():
+            return Column(name, "item", (False, True), typical=False, gaps=False, matching="caseless"), False
+        given = given[:]
     values = without_blanks(given, blanks)
     holds = {"f": "floating", "i": "integer"}.get(values.dtype.kind) or infer_dtype(values, skipna=True)
     if values.dtype.kind == "c" or holds == "complex":

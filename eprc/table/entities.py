@@ -178,7 +178,9 @@ def _suspects(sample: _Sample, names: list[str]) -> list[str]:
 
 def entity_columns(table: Rows, kinds: Mapping[str, Any] | None = None) -> list[str]:
     """The columns whose values group the rows: those that name entities, then those that fix other columns."""
-    columns = [column for column in table.schema.columns if column.name in table.source]
+    columns = [
+        column for column in table.schema.columns if column.name in table.source and column.kind != "item"
+    ]
     witnesses = [column for column in columns if not column.left_out][:WITNESSES]
     declared = {
         str(name) for name, kind in (kinds or {}).items() if not isinstance(kind, str) or kind != "unused"

@@ -20,7 +20,7 @@ __all__ = ['DATE', 'NESTED', 'COUNTER', 'NUMBERS_AS_TEXT', 'FEW', 'counts_rows',
 
 # %% ../../nbs/internals/table/exclusions.ipynb #5d674c70
 DATE = "date: derive columns such as hour, weekday or age from it"
-NESTED = "nested: derive plain columns from its lists"
+NESTED = "nested: make a column for each item with eprc.baskets"
 COUNTER = "row counter"
 NUMBERS_AS_TEXT = "numbers as text"
 FEW = 20  # fewer values than this show no habit

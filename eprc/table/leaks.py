@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core import Array
 from . import Table
+from .baskets import item_sums
 
 # %% auto #0
 __all__ = ['SUSPICIOUS', 'balanced_sample', 'best_cut', 'accuracy_alone']
@@ -46,11 +47,15 @@ def accuracy_alone(table: Table, most: int = 500) -> Array:
         table.labels[rows] == table.rare,
         np.ones(len(rows)) if table.weights is None else table.weights[rows],
     )
-    values = np.empty((len(table.schema.used), len(rows)))
-    for own, position in zip(values, table.schema.used, strict=True):
+    values = np.empty((len(table.schema.ordinary), len(rows)))
+    for own, position in zip(values, table.schema.ordinary, strict=True):
         own[:] = table.values(position, rows)
         if table.schema.columns[position].kind == "nominal":
             own[:] = _by_rare_share(own, rare, weights)
     values[np.isnan(values)] = np.inf
-    accuracy[table.schema.used] = best_cut(values, table, rows)
+    accuracy[table.schema.ordinary] = best_cut(values, table, rows)
+    if table.schema.items:
+        mass, others = item_sums(table, table.row_weights), np.arange(len(table.classes)) != table.rare
+        lead = mass[:, table.rare] / table.mass[table.rare] - mass @ others / (table.mass @ others)
+        accuracy[table.schema.items] = 0.5 + np.abs(lead) / 2
     return accuracy

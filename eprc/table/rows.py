@@ -18,6 +18,7 @@ from scipy import sparse
 from ..core import Array
 from ..core.partitions import is_partitioned
 from .columns import Column, spelling, suggestion
+from .sparse import SparseColumn, frame_columns, item_columns, matrix_columns
 
 # %% auto #0
 __all__ = ['split_columns', 'Schema', 'UnseenValueWarning', 'Rows', 'unseen_message']
@@ -31,7 +32,7 @@ def split_columns(X: Any) -> tuple[list[str] | None, list[Any], int]:
             "PatternScorecard.fit, and for every model's predict, rare_score and patterns_.evaluate."
         )
     if sparse.issparse(X):
-        raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
+        return None, matrix_columns(X), X.shape[0]
     if not isinstance(X, pd.DataFrame) and hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
@@ -39,18 +40,12 @@ def split_columns(X: Any) -> tuple[list[str] | None, list[Any], int]:
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise ValueError(f"Two columns are named {twice!r}. Rename or drop one.")
-        return (
-            names,
-            [
-                s.to_numpy() if isinstance(s.dtype, np.dtype | pd.SparseDtype) else s.array
-                for _, s in X.items()
-            ],
-            len(X),
-        )
+        return names, frame_columns(X), len(X)
     array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if array.ndim != 2:
         raise ValueError(
-            f"Expected a 2D table, got {array.ndim}D input. Reshape your data into rows and columns."
+            f"Expected a 2D table, got {array.ndim}D input. Reshape your data into rows and columns. "
+            "For lists of items, use eprc.baskets."
         )
     return None, list((array.astype(object) if array.dtype.kind in "SU" else array).T), len(array)
 
@@ -72,6 +67,16 @@ class Schema:
         """The positions of the columns that were not left out."""
         return [position for position, column in enumerate(self.columns) if not column.left_out]
 
+    @cached_property
+    def items(self) -> list[int]:
+        """Those of the used positions that hold the items of baskets."""
+        return [position for position in self.used if self.columns[position].kind == "item"]
+
+    @cached_property
+    def ordinary(self) -> list[int]:
+        """The other used positions."""
+        return [position for position in self.used if self.columns[position].kind != "item"]
+
     def __getitem__(self, name: str) -> Column:
         if name not in self.positions:
             raise ValueError(f"There is no column {name!r}.{suggestion(name, self.positions)}")
@@ -91,7 +96,17 @@ class Schema:
                     f"X has {len(values)} features, but {reader} is expecting {len(self.columns)} features as input."
                 )
             names = list(self.positions)
-        return Rows(self, dict(zip(names, values, strict=True)), n_rows)
+        source = dict(zip(names, values, strict=True))
+        return Rows(self, source | self._absent_items(source, n_rows), n_rows)
+
+    def _absent_items(self, source: dict[str, Any], n_rows: int) -> dict[str, Any]:
+        """Empty columns for the items that some baskets lack. None if the data seems to hold no baskets at all."""
+        absent = [self.columns[at].name for at in self.items if self.columns[at].name not in source]
+        strange = [values for name, values in source.items() if name not in self.positions]
+        unread = bool(strange) and not any(isinstance(values, SparseColumn) for values in strange)
+        if not absent or (len(absent) == len(self.items) and unread):
+            return {}
+        return dict.fromkeys(absent, item_columns([np.zeros(0, np.intp)], n_rows)[0])
 
 # %% ../../nbs/internals/table/rows.ipynb #55454036
 class UnseenValueWarning(UserWarning):
@@ -115,6 +130,8 @@ class Rows:
         """Raise a ValueError that names those of the columns that are absent."""
         if absent := [name for name in names if name not in self.source]:
             hint = suggestion(absent[0], set(self.source) - set(self.schema.positions))
+            if any(self.schema.columns[at].name == absent[0] for at in self.schema.items):
+                hint = " Make the columns of items with eprc.baskets."
             raise ValueError(f"The data lacks columns that the model needs: {str(absent)[1:-1]}.{hint}")
 
     def values(self, position: int, rows: slice | Array = slice(None)) -> Array:
@@ -122,10 +139,15 @@ class Rows:
         if position not in self._read:
             column = self.schema.columns[position]
             self.require([column.name])
-            if column.kind == "numeric":
+            if column.kind in ("numeric", "item"):
                 return column.read(self.source[column.name][rows])
             self._read[position] = column.read(self.source[column.name])
         return self._read[position][rows]
+
+    def present(self, position: int) -> Array:
+        """The positions of the rows that hold an item."""
+        values = self.source.get(self.schema.columns[position].name)
+        return values.stored[0] if isinstance(values, SparseColumn) else np.flatnonzero(self.values(position))
 
     def filled_in(self, names: Iterable[str]) -> dict[str, Array]:
         """For those of some columns in which blanks are filled in, a mask of the rows."""
@@ -141,9 +163,8 @@ class Rows:
         for name in [name for name in names if name not in self._unseen]:
             column, values = self.schema[name], self.source[name]
             blanks = new = 0
-            if column.kind != "numeric" or not (
-                isinstance(values, np.ndarray) and values.dtype.kind in "iub"
-            ):
+            whole = isinstance(values, np.ndarray | SparseColumn) and values.dtype.kind in "iub"
+            if not (whole and column.kind in ("numeric", "item")):
                 read = np.ascontiguousarray(column.read(values, fill=False))
                 blanks = 0 if column.gaps else int(np.isnan(read).sum())
                 new = 0 if column.pooled or column.kind == "numeric" else int((read == -1).sum())

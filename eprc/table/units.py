@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -39,15 +40,27 @@ def hash_rows(
     rows: Rows, positions: Sequence[int], words: Array, among: slice | Array = slice(None)
 ) -> Array:
     """A 64-bit hash of some rows' values in some columns, carrying on from `words`, which it overwrites."""
-    for position in positions:
+    items = [at for at in positions if rows.schema.columns[at].kind == "item"]
+    for position in (at for at in positions if rows.schema.columns[at].kind != "item"):
         mix(words, np.asarray(rows.values(position, among), np.float64))
+    if items:  # a basket is one value: the sum of a random-looking whole number for each of its items
+        keys = pd.util.hash_array(np.array([rows.schema.columns[at].name for at in items], object)) >> 24
+        mix(words, _sum_of_items(rows, items, keys)[among])
     return words
+
+
+def _sum_of_items(rows: Rows, items: list[int], amounts: Array) -> Array:
+    """For each row, the sum of the amounts of the items that it holds."""
+    sums = np.zeros(len(rows))
+    for position, amount in zip(items, amounts.tolist(), strict=True):
+        sums[rows.present(position)] += amount
+    return sums
 
 
 def _equal_rows(rows: Rows, positions: list[int], repeats: Array | None) -> tuple[Array, Array]:
     """The positions of the rows that may have an equal, and their hashes."""
     among, words = np.arange(len(rows)), np.zeros(len(rows), np.uint64)
-    if len(rows) <= MAX_ORDERED or repeats is not None:
+    if len(rows) <= MAX_ORDERED or repeats is not None or rows.schema.items:
         return among, hash_rows(rows, positions, words)
     for start in range(0, len(positions), 4):
         hash_rows(rows, positions[start : start + 4], words, among if start else slice(None))
@@ -67,7 +80,10 @@ def _by_chance(rows: Rows, positions: list[int], repeats: Array, first: Array, s
     """Which sets of equal rows, given by one row of each and their sizes, are to be expected."""
     some, total = slice(None, None, max(1, len(rows) // MAX_ORDERED)), repeats.sum()
     expected, left = total / np.maximum(1, sizes / 100), np.arange(len(first))
-    for position in positions:
+    if items := [at for at in positions if rows.schema.columns[at].kind == "item"]:
+        shares = np.array([max(1, repeats[rows.present(at)].sum()) for at in items]) / total
+        expected *= np.exp(_sum_of_items(rows, items, np.log(shares))[first])
+    for position in (at for at in positions if rows.schema.columns[at].kind != "item"):
         values, own = rows.values(position, some), rows.values(position, first[left])
         order = np.argsort(values)
         values, below = values[order], np.append(0, np.cumsum(repeats[some][order]))
