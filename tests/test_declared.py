@@ -132,3 +132,9 @@ def test_a_fit_says_which_of_three_classes_it_took_as_rare():
     y = np.select([x[:, 0] < 0.05, x[:, 0] < 0.3], ["fraud", "error"], "ok")
     assert "'fraud' was taken as the rare one" in " ".join(eprc.CEPClassifier().fit(x, y).cautions())
     assert "was taken" not in " ".join(eprc.CEPClassifier(pos_label="fraud").fit(x, y).cautions())
+
+
+def test_version_numbers_in_a_file_are_no_dates(tmp_path):
+    (tmp_path / "a.csv").write_text("app_version,y\n" + "2021.1.3,0\n10.11.12,0\n2022.2.1,1\n" * 20)
+    frame = eprc.read_table(tmp_path / "a.csv")
+    assert len(eprc.Table.from_data(frame[["app_version"]], frame["y"]).schema["app_version"].categories) == 3

@@ -132,7 +132,7 @@ def infer_kind(column: TextColumn) -> str:
     if column.holds_times:
         return "time"
     if values.share(matching(values.texts, DATE)) >= 0.8:
-        return "date"
+        return "text" if column.name.lower().endswith("version") else "date"
     valid = column.numbers.valid
     padded = matching(values.texts, r"0\d[\d ]*").any() and not matching(values.texts, r"-?\d+[.,]\d+").any()
     if padded or matching(values.texts, r"\d{16,}").mean() > 0.5:
