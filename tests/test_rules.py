@@ -12,7 +12,7 @@ import eprc
 from eprc import PatternRules
 from eprc.example import machines, orders
 from eprc.patterns.cover import plain_cover
-from eprc.refine.rulelists import Problem
+from eprc.rules.learning import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from . import Array, Function
 
 # %% auto #0
-__all__ = ['LANES', 'kernel', 'instruction', 'popcount', 'lowest_bit', 'add_lanes', 'aligned_zeros']
+__all__ = ['kernel', 'instruction', 'popcount', 'lowest_bit', 'add_vector', 'aligned_zeros']
 
 # %% ../../nbs/internals/core/kernels.ipynb #f576c65b
 def kernel(function: Function) -> Function:
@@ -51,27 +51,25 @@ def lowest_bit(context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 # %% ../../nbs/internals/core/kernels.ipynb #843a539c
-LANES = 16
-
-
 @instruction
-def add_lanes(context: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-    """`target.flat[at : at + LANES] += source.flat[start : start + LANES]`, for contiguous float32 arrays."""
+def add_vector(context: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """Add 32 bytes of floats from `source.flat[start:]` to `target.flat[at:]`. Both are contiguous, and of one type."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def lanes(number: int) -> Any:
+        def pointer(number: int) -> Any:
             data = context.make_array(signature.args[number])(context, builder, args[number]).data
             return builder.bitcast(builder.gep(data, [args[number + 1]]), vector.as_pointer())
 
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        total = builder.fadd(builder.load(lanes(0), align=4), builder.load(lanes(2), align=4))
-        builder.store(total, lanes(0), align=4)
+        vector = ir.VectorType(context.get_value_type(source.dtype), 256 // source.dtype.bitwidth)
+        total = builder.fadd(builder.load(pointer(0), align=4), builder.load(pointer(2), align=4))
+        builder.store(total, pointer(0), align=4)
 
     return numba.void(target, numba.int64, source, numba.int64), generate
 
 
-def aligned_zeros(n_rows: int, n_columns: int) -> Array:
-    """A float32 matrix with its width rounded up to whole vectors, each of which lies in one cache line."""
-    size = n_rows * -(-n_columns // LANES) * LANES
-    padded = np.zeros(size + LANES, np.float32)
-    return padded[-padded.ctypes.data % 64 // 4 :][:size].reshape(n_rows, -1)
+def aligned_zeros(n_rows: int, n_columns: int, dtype: Any = np.float32) -> Array:
+    """A matrix with its width rounded up to whole vectors, each of which lies in one cache line."""
+    size = np.dtype(dtype).itemsize
+    width = -(-n_columns * size // 32) * 32 // size
+    padded = np.zeros(n_rows * width + 32 // size, dtype)
+    return padded[-padded.ctypes.data % 32 // size :][: n_rows * width].reshape(n_rows, width)

@@ -31,7 +31,11 @@ class Calibration:
     intercept: float
 
     def __call__(self, scores: Any) -> Array:
-        return np.asarray(expit(self.slope * scores + self.intercept))
+        return np.asarray(expit(self.log_odds(scores)))
+
+    def log_odds(self, scores: Any) -> Array:
+        """The rare class's log-odds at some scores."""
+        return np.asarray(self.slope * scores + self.intercept)
 
     def shifted(self, points: int) -> Calibration:
         """The same probabilities, for scores that are all higher by some points."""

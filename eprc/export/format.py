@@ -13,8 +13,9 @@ from msgspec import Meta, field
 from ..io.notation import Reading
 from ..monitoring.profile import Profile
 from ..patterns.records import Count, Mass, Record, SavedPattern, Scalar, Weight
-from ..refine.heldout import Estimates
+from ..rules.heldout import Estimates
 from ..scorecard.fitted import SavedCard
+from ..search.evidence import Cases
 from ..table.columns import Kind, Matching, Unit, Unknown
 from ..table.training import Training
 
@@ -85,6 +86,7 @@ class SavedModel(Record):
     card: SavedCard | None = None
     rules: Estimates | None = None
     profile: Profile | None = None
+    cases: Cases | None = None
 
 # %% ../../nbs/internals/export/format.ipynb #01c17504
 MODELS = (

@@ -144,6 +144,7 @@ def to_record(model: Any) -> SavedModel:
         card and card.to_record(),
         model.estimates_ if kind == "PatternRules" else None,
         model.profile_,
+        getattr(model, "cases_", None),
     )
 
 

@@ -428,7 +428,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         model._adopt(model._weigh(edit.patterns, table), table)
         return model
 
-    def adjust(self, X: Any, y: Any, *, keep: Any = None, threshold: float = 0.0) -> Self:
+    def adjust(self, X: Any, y: Any, *, keep: Any = None, threshold: float | None = None) -> Self:
         """A copy with only the patterns that the mask `keep` marks, flagging the scores above `threshold`.
 
         No weight is refitted. X and y are the rows on which the change was judged.
@@ -436,7 +436,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "patterns_")
         model = copy.copy(self)
         model.patterns_ = moved(
-            self.patterns_ if keep is None else self.patterns_[np.asarray(keep)], threshold
+            self.patterns_ if keep is None else self.patterns_[np.asarray(keep)], threshold or 0
         )
         model._settle_columns()
         model.profile_ = self.profile_ and take_profile(model.patterns_, self.patterns_.labelled(X, y))

@@ -31,6 +31,7 @@ from ..patterns.records import SavedPattern, from_records, require, to_records
 from ..patterns.unseen import among, other_way_round, rewritten
 from ..refine.editing import listed
 from ..scorecard.fitted import FittedCard
+from ..search.evidence import Cases
 from ..table import MAX_CLASSES, Schema
 from ..table.columns import Column, match_key, spelling
 
@@ -165,6 +166,8 @@ def _model(saved: SavedModel) -> PatternModel:
         model.patterns_ = model.fitted_.patterns
     if saved.rules:
         model.estimates_ = saved.rules
+    if saved.card or saved.rules:
+        model.cases_ = saved.cases or Cases()
     return model
 
 # %% ../../nbs/internals/models/loading.ipynb #6fa78119

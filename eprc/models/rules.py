@@ -6,28 +6,29 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 from sklearn.utils.validation import check_is_fitted
 
 from ..core import Array
 from ..core.checks import check_number
-from ..core.seeds import draw_seeds
-from ..estimates.goals import Goal, percent
+from ..estimates.goals import NEARLY_ALL, Goal, percent
 from ..explain.card import Card, card_of_rules
-from .base import PatternModel
+from .searching import SearchModel
 from ..patterns import PatternSet, pattern_texts
 from ..patterns.bounds import against_monotone
 from ..patterns.conditions import Pattern
 from ..refine.editing import listed
-from ..refine.heldout import Basis, Estimates
-from ..refine.rulelists import NEARLY_ALL, Problem, learn_rules, refresh_rules
+from ..rules.heldout import Basis, Estimates
+from ..rules.learning import Learnt, Problem, learn_rules
+from ..rules.refresh import refresh_rules
+from ..search.sample import Folds
 from ..table import Table
-from ..table.folds import make_folds, splitter_folds
 from ..table.grid import check_monotone
 
 # %% auto #0
@@ -37,7 +38,7 @@ __all__ = ['MAX_RULES', 'PatternRules']
 MAX_RULES = 100
 
 
-class PatternRules(PatternModel):
+class PatternRules(SearchModel):
     """A short list of rules, any one of which flags a row.
 
     The search serves the goal: it covers as many rare rows as a budget allows, or with as few alerts as a recall
@@ -83,9 +84,9 @@ class PatternRules(PatternModel):
     rules_ : DataFrame
         Each rule's training rows and its `precision` alone; what it adds to the rules above it; and the
         `alert_rate`, `cumulative_precision` and `recall` of the list up to it. All but the rows and the alert rate
-        are held-out estimates.
-    operating_point_ : Series
-        The alert rate, recall, precision and balanced accuracy to expect, and the share of the value caught.
+        are held-out estimates. `found_again` is the share of resamples in which the rule beats luck.
+    operating_point_, operating_interval_
+        What to expect of the list, as for every `SearchModel`.
 
     Examples
     --------
@@ -129,87 +130,30 @@ class PatternRules(PatternModel):
         self.pos_label, self.ban, self.require, self.kinds = pos_label, ban, require, kinds
         self.blanks = blanks
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        time: Any = None,
-        value: Any = None,
-    ) -> Self:
-        """Find the rules, and estimate them on held-out rows.
-
-        Parameters
-        ----------
-        X, y, sample_weight, groups, time
-            As for every `PatternModel`.
-        value : str or array of shape (n_rows,), default=None
-            What catching each row is worth, such as its amount. The rules then catch the most value, while a
-            budget, a recall or a precision still counts rows. A column that is named may enter rules.
-        """
+    def _check(self) -> None:
+        super()._check()
         check_number(
             "max_patterns", self.max_patterns, 0 if listed(self.existing) else 1, MAX_RULES, whole=True
         )
         check_number("max_length", self.max_length, 1, whole=True)
-        Goal.of(self)
-        table, folds = self._table(X, y, sample_weight, groups=groups, time=time, value=value), None
-        if hasattr(self.cv, "split") != hasattr(self.cv, "__iter__"):
-            folds = splitter_folds(self.cv, X, y, groups, table)
-        else:
-            check_number("cv", self.cv, 2, 100, whole=True)
-        return self._fit_table(table, folds=folds)
 
-    def refresh(
-        self,
-        X: Any,
-        y: Any,
-        max_changes: int = 2,
-        *,
-        sample_weight: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        value: Any = None,
-    ) -> Self:
-        """A copy for newer rows: recounted on them, and with a few rules replaced, added or dropped.
-
-        A rule changes only where held-out rows show a gain. Existing and required rules never change.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            The newer rows, as for `fit`.
-        max_changes : int, default=2
-            The most rules that may change.
-        groups, time, value
-            As for `fit`. Columns that `fit` was given by name are used again.
-        """
-        check_is_fitted(self, "patterns_")
-        check_number("max_changes", max_changes, 0, whole=True)
-        table = self._table_again(X, y, sample_weight, renew=True, groups=groups, time=time, value=value)
-        if self.estimates_.valued and table.value is None:
-            raise ValueError(
-                "These rules were fitted to catch value. Give refresh the value of each row too."
-            )
+    def _refreshed(self, table: Table, folds: Folds, max_changes: int) -> Self:
         n_written = len(written := self._required(table))
         old = self._as_rules(list(self.patterns_), table)
         retained = self.estimates_.carried(self.patterns_, old)
         slots: dict[int, tuple[Pattern, Array] | None] = dict(enumerate(zip(old, retained, strict=True)))
         if max_changes:
             room = max(self.max_patterns + self.estimates_.n_existing, len(old)) - n_written
-            problem, matches = self._problem(table, written), old[n_written:].matches(table)
+            problem = Problem(self._pool(table, written), written, self.max_length, folds, self._seed())
+            matches = old[n_written:].matches(table)
             changes = refresh_rules(problem, Goal.of(self), matches, room, max_changes)
             slots |= {n_written + slot: change for slot, change in changes.items()}
         kept = dict(slot for slot in slots.values() if slot)
         model = copy.copy(self)
-        rules = model._settle(
-            list(kept), table, np.reshape(list(kept.values()), (-1, 3)), self.estimates_.basis
-        )
-        model._adopt(rules, table)
+        model.patterns_ = model._settle(list(kept), table, np.reshape(list(kept.values()), (-1, 3)))
         return model
 
-    def adjust(self, X: Any, y: Any, *, keep: Any = None, threshold: float = 0.0) -> Self:
+    def adjust(self, X: Any, y: Any, *, keep: Any = None, threshold: float | None = None) -> Self:
         """A copy with only the rules that the mask `keep` marks, with the same weights, recounted on X and y."""
         check_is_fitted(self, "patterns_")
         if threshold:
@@ -226,9 +170,8 @@ class PatternRules(PatternModel):
         model.require = [
             str(rule) for rule in self._as_rules(listed(self.require), table) if rule in kept
         ] or None
-        model._settle(
-            list(rules), table, self.estimates_.carried(self.patterns_, rules), self.estimates_.basis
-        )
+        model.patterns_ = self.patterns_
+        model._settle(list(rules), table, self.estimates_.carried(self.patterns_, rules))
         model.patterns_ = rules
         return model
 
@@ -282,8 +225,9 @@ class PatternRules(PatternModel):
         return notes
 
     @property
-    def _base_rate(self) -> float:
-        return float(self.patterns_.class_mass[self.patterns_.rare] / self.patterns_.class_mass.sum())
+    def _rare_tested(self) -> float:
+        held_out = 1.0 if self.training_.period is None else 0.5  # folds by time hold out the later half
+        return float(held_out * self.patterns_.class_mass[self.patterns_.rare])
 
     @property
     def _whole(self) -> str:
@@ -306,12 +250,7 @@ class PatternRules(PatternModel):
                 raise ValueError(f"The rule {rule} goes against monotone for {condition.column!r}.")
         return written
 
-    def _problem(self, table: Table, written: PatternSet, folds: Any = None) -> Problem:
-        seed, table = int(draw_seeds(self.random_state, 1)[0]), replace(table, schema=written.schema)
-        folds = folds or make_folds(table, int(self.cv) if isinstance(self.cv, Integral) else 3, seed)
-        return Problem(table, written, self.max_length, self.monotone, self.cuts, folds, seed)
-
-    def _fit(self, table: Table, folds: Any = None) -> PatternSet:
+    def _fit(self, table: Table, folds: Sequence[tuple[Array, Array]] = ()) -> PatternSet:
         if len(table.classes) > 2 and self.pos_label is None:
             raise ValueError(
                 f"Only binary classification is supported, and there are {len(table.classes)} classes. "
@@ -321,28 +260,39 @@ class PatternRules(PatternModel):
         n_required = len(written) - len(self._as_rules(listed(self.existing), table).unique())
         if n_required > self.max_patterns:
             raise ValueError(f"{n_required} rules are required, but max_patterns is {self.max_patterns}.")
-        learnt = learn_rules(
-            self._problem(table, written, folds), Goal.of(self), self.max_patterns - n_required
-        )
+        learnt = Learnt([], np.zeros((0, 3)), "held-out rows", np.zeros(0))
+        if table.schema.used:
+            problem = Problem(self._pool(table, written), written, self.max_length, list(folds), self._seed())
+            learnt = learn_rules(problem, Goal.of(self), self.max_patterns - n_required)
         retained = np.vstack([np.ones((len(written), 3)), learnt.retained])
-        return self._settle([*written, *learnt.patterns], table, retained, learnt.basis)
+        found_again = dict(zip(learnt.patterns, learnt.found_again.tolist(), strict=True))
+        return self._settle([*written, *learnt.patterns], table, retained, (learnt.basis, found_again))
 
     def _weigh(self, patterns: PatternSet, table: Table) -> PatternSet:
         existing = [rule for rule in self.patterns_[: self.estimates_.n_existing] if rule in set(patterns)]
         self.existing = list(map(str, existing)) or None
         rules = self._as_rules([*self._required(table), *patterns], table).unique()
         self.max_patterns = max(self.max_patterns, len(rules) - len(existing))
-        return self._settle(
-            list(rules), table, self.estimates_.carried(self.patterns_, rules), self.estimates_.basis
-        )
+        return self._settle(list(rules), table, self.estimates_.carried(self.patterns_, rules))
 
-    def _settle(self, patterns: list[Pattern], table: Table, retained: Array, basis: Basis) -> PatternSet:
-        """Record the estimates of a final list, and weigh its rules by them."""
+    def _settle(
+        self,
+        patterns: list[Pattern],
+        table: Table,
+        retained: Array,
+        search: tuple[Basis, dict[Pattern, Any]] | None = None,
+    ) -> PatternSet:
+        """Record the estimates of a final list, and weigh its rules by them. An edit keeps what the `search` said."""
+        basis, again = search or (
+            self.estimates_.basis,
+            dict(zip(self.patterns_, self.estimates_.found_again or (), strict=False)),
+        )
         rules, n_existing = (
             self._as_rules(patterns, table),
             len(self._as_rules(listed(self.existing), table).unique()),
         )
-        self.estimates_ = Estimates.of(rules.matches(table), table, retained, n_existing, basis)
+        estimates = Estimates.of(rules.matches(table), table, retained, n_existing, basis)
+        self.estimates_ = structs.replace(estimates, found_again=[again.get(rule) for rule in rules])
         return rules.reweigh(np.maximum(np.round(100 * np.array(self.estimates_.precision)), 1))
 
     def __sklearn_tags__(self) -> Any:

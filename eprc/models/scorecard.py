@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import warnings
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from numbers import Integral
 from typing import Any, Self
@@ -18,30 +19,27 @@ from sklearn.utils.validation import check_is_fitted
 from ..core import Array
 from ..core.checks import check_number
 from ..core.partitions import by_partition, is_partitioned
-from ..core.seeds import draw_seeds
 from ..estimates.goals import Calibration, Goal
-from ..estimates.ranking import ScoreCounts
 from ..explain.card import Card, card_of_points
 from ..io.notation import Reading
-from .base import PatternModel
+from .searching import SearchModel
 from ..patterns import PatternSet
 from ..patterns.tallies import Tally
 from ..refine.editing import listed
 from ..scorecard.fitted import FittedCard, tally
-from ..scorecard.learning import learn, refit
+from ..scorecard.learning import Learnt, Task, learn
 from ..scorecard.partitioned import Sample, draw_sample, tally_partitions
-from ..scorecard.refresh import Refresher, refresh
+from ..scorecard.refresh import Refresher, refit, refresh
 from ..scorecard.risk import risk_table
 from ..scorecard.settings import MAX_PATTERNS, Settings
 from ..scorecard.sizes import Cards
+from ..scorecard.ties import break_tie
+from ..search.sample import Folds
 from ..table import Schema, Table, notice_entities
-from ..table.folds import make_folds, splitter_folds
 from ..table.training import Training
 
-Folds = list[tuple[Array, Array]]
-
 # %% auto #0
-__all__ = ['Folds', 'PatternScorecard']
+__all__ = ['PatternScorecard']
 
 # %% ../../nbs/internals/models/scorecard.ipynb #c373376c
 def _labelled(
@@ -66,18 +64,22 @@ def _tally(
     return tally_partitions(cards, X, y, sample_weight, usual if value is None else value)
 
 # %% ../../nbs/internals/models/scorecard.ipynb #6dad09e0
-class PatternScorecard(PatternModel):
-    """A few patterns, each worth whole points for or against the rare class.
+class PatternScorecard(SearchModel):
+    """A one-page card: bands of a few columns and a few combinations, each worth whole points.
 
-    A row's score is the start plus the points of the patterns that it matches, and the row is flagged when
-    that is above zero. Nothing but the card takes part in prediction.
+    Each step between two bands is one pattern, or line. A row's score is the start plus the points of the
+    patterns that it matches, and the row is flagged when that is above zero. Nothing else takes part in prediction.
 
     Parameters
     ----------
-    max_patterns : int, default=12
-        The most lines on the card, up to 60. Required patterns count towards it.
+    max_patterns : int, default=30
+        The most lines, steps and combinations together, up to 60. Required patterns count towards it.
     max_length : int, default=3
-        The most conditions in a pattern that is searched for. A two-sided range is one condition.
+        The most conditions in a combination. A two-sided range is one condition.
+    max_columns : int or None, default=10
+        The most columns to look up, those of the combinations included.
+    max_combinations : int or None, default=4
+        The most lines on several columns. They only add risk, and stay only if they beat the bands on held-out rows.
     alert_budget : float, default=None
         Flag at most this share of the rows.
     min_recall : float, default=None
@@ -92,7 +94,7 @@ class PatternScorecard(PatternModel):
     cuts : dict, default=None
         The only cut points to use for some columns, as in ``{"GCS": [8, 13]}``.
     signs : "both" or "positive", default="both"
-        With "positive", every line adds points for the rare class.
+        The search only adds points. With "positive", a written line that would subtract is refused too.
     max_points : int, default=None
         The most points that one line is worth.
     max_conditions : int, default=None
@@ -120,9 +122,8 @@ class PatternScorecard(PatternModel):
         The immutable value from which the other attributes are read.
     threshold_ : float
         `predict` flags a row exactly when the rare class's probability reaches this.
-    operating_point_ : Series
-        The alert rate, recall, precision and balanced accuracy to expect of that threshold, and with `value`
-        the share of the value caught. With sample weights, all are by weight.
+    operating_point_, operating_interval_
+        What to expect of that threshold, as for every `SearchModel`.
     operating_points_ : DataFrame
         The same for every threshold that the card's scores allow.
     curve_ : DataFrame
@@ -146,9 +147,11 @@ class PatternScorecard(PatternModel):
 
     def __init__(
         self,
-        max_patterns: int = 12,
+        max_patterns: int = 30,
         max_length: int = 3,
         *,
+        max_columns: int | None = 10,
+        max_combinations: int | None = 4,
         alert_budget: float | None = None,
         min_recall: float | None = None,
         min_precision: float | None = None,
@@ -169,6 +172,7 @@ class PatternScorecard(PatternModel):
         blanks: Any = None,
     ) -> None:
         self.max_patterns, self.max_length = max_patterns, max_length
+        self.max_columns, self.max_combinations = max_columns, max_combinations
         self.alert_budget, self.min_recall, self.min_precision, self.costs = (
             alert_budget,
             min_recall,
@@ -205,7 +209,7 @@ class PatternScorecard(PatternModel):
         validation : (X, y) or (X, y, sample_weight), default=None
             Other rows, on which the probabilities and the threshold are then set; see `calibrate`.
         """
-        self._settings()
+        self._check()
         if validation is not None and not (
             isinstance(validation, tuple | list) and len(validation) in (2, 3)
         ):
@@ -221,9 +225,8 @@ class PatternScorecard(PatternModel):
             table, sample = self._table(X, y, sample_weight, **roles), None
         else:
             table, self.reading_ = sample.table(listed(self.ban), self.kinds, self.blanks), Reading()
-        folds = (
-            None if isinstance(self.cv, Integral) else splitter_folds(self.cv, X, y, roles["groups"], table)
-        )
+            self.target_ = name if isinstance(name := sample.source["y"].name, str) and name else None
+        folds = self._folds(table, X, y, roles["groups"])
         self._fit_table(table, folds=folds, sample=sample, validation=validation)
         if sample is not None:
             self.training_ = sample.training(self.training_)
@@ -299,7 +302,13 @@ class PatternScorecard(PatternModel):
         return self._holding(self._aimed.recounted(counted))
 
     def adjust(
-        self, X: Any, y: Any, *, keep: Any = None, threshold: float = 0.0, alert_budget: float | None = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        keep: Any = None,
+        threshold: float | None = None,
+        alert_budget: float | None = None,
     ) -> Self:
         """A copy with lines switched off or another threshold, as in the workbench. No points are refitted.
 
@@ -309,13 +318,14 @@ class PatternScorecard(PatternModel):
             The rows on which the change was judged. They set the base rate if lines go or a budget is given.
         keep : boolean array of shape (n_patterns,), default=None
             The lines that stay.
-        threshold : float, default=0.0
-            The copy flags the rows whose `rare_score`, over the lines that stay, is above this.
+        threshold : float, default=None
+            The copy flags the rows whose `rare_score`, over the lines that stay, is above this, and has no goal.
+            By default the goal stays, and sets the threshold again.
         alert_budget : float, default=None
             In place of a threshold, flag at most this share of the rows. It becomes the copy's goal.
         """
-        check_number("threshold", threshold, -1e12, 1e12)
-        card, on = self._fitted, np.ones(len(self.patterns_), bool) if keep is None else np.asarray(keep)
+        check_number("threshold", threshold, -1e12, 1e12, optional=True)
+        card, on = self._aimed, np.ones(len(self.patterns_), bool) if keep is None else np.asarray(keep)
         if on.shape != (card.size,) or (on.size and on.dtype != bool):
             raise ValueError(f"keep must hold one truth value for each of the {card.size} lines.")
         if not on.all():
@@ -324,48 +334,9 @@ class PatternScorecard(PatternModel):
             card = card.rescored(self.tally(X, y))
         if alert_budget is not None:
             return self._holding(card.at(Goal(alert_budget)))
-        return self._holding(card.moved(int(np.floor(threshold))) if np.floor(threshold) else card)
-
-    def refresh(
-        self,
-        X: Any,
-        y: Any,
-        max_changes: int = 2,
-        *,
-        sample_weight: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        value: Any = None,
-    ) -> Self:
-        """A copy with its points refitted on these rows, and a few lines changed where held-out rows show a gain.
-
-        The probabilities, the threshold and the counts become those of these rows. If they have under ten rare rows
-        for each line, and under half as many as the card was fitted on, the points too change only for a gain.
-
-        Parameters
-        ----------
-        X, y, sample_weight, groups, time, value
-            Recent rows, as for `fit`. Columns that `fit` was given for the last three are used again.
-        max_changes : int, default=2
-            The most lines to add or replace. Required lines stay, and a card that was shortened does not grow.
-        """
-        check_number("max_changes", max_changes, 0, whole=True)
-        table = self._valued(
-            self._table_again(X, y, sample_weight, renew=True, groups=groups, time=time, value=value)
-        )
-        card, settings, seed = self._aimed, self._settings(), self._seed()
-        if card.size < len(card.cards.patterns) or card.size > settings.max_patterns:
-            settings = replace(settings, max_patterns=max(1, card.size))
-        lines, sizes = replace(card.patterns, schema=table.schema, start=None), slice(card.size + 1)
-        old = Cards(lines, card.cards.points[sizes, : card.size], card.cards.starts[sizes])
-        refresher = Refresher(old, set(self._required(table)), settings, Goal.of(self), seed)
-        folds = make_folds(table, int(self.cv) if isinstance(self.cv, Integral) else 3, seed)
-        cards, held_out = refresh(refresher, table, folds, min(max_changes, settings.max_patterns))
-        model = self._holding(
-            card.rewritten(cards, table, held_out, Training.of(table).follows(self.training_))
-        )
-        model._adopt(model.patterns_, table)
-        return model
+        if threshold is None and card.goal is not None:
+            return self._holding(card)
+        return self._holding(card.by_hand(self.fitted_.shift - int(np.floor(threshold or 0))))
 
     @property
     def threshold_(self) -> float:
@@ -398,24 +369,8 @@ class PatternScorecard(PatternModel):
         return self._fitted.taught
 
     @property
-    def cards_(self) -> Cards:
-        """The cards of every size."""
-        return self._fitted.cards
-
-    @property
-    def scored_(self) -> tuple[ScoreCounts, ...]:
-        """For each size, the scores of the rows that set the threshold, before `shift_`."""
-        return self._fitted.scored
-
-    @property
-    def held_out_(self) -> tuple[ScoreCounts, ...]:
-        """For each size, the scores of held-out rows."""
-        return self._fitted.held_out
-
-    @property
-    def shift_(self) -> int:
-        """What the threshold added to the start."""
-        return self._fitted.shift
+    def _rare_tested(self) -> float:
+        return float(self._fitted.held_out[-1].rare.sum())
 
     @property
     def _fitted(self) -> FittedCard:
@@ -428,14 +383,11 @@ class PatternScorecard(PatternModel):
         card, goal = self._fitted, Goal.of(self)
         return card if goal == (card.goal or Goal()) else card.at(goal)
 
-    def _seed(self) -> int:
-        return int(draw_seeds(self.random_state, 1)[0])
+    def _check(self) -> None:
+        super()._check()
+        self._settings()
 
     def _settings(self) -> Settings:
-        """The search's settings. Making them checks every parameter."""
-        if not (hasattr(self.cv, "split") or hasattr(self.cv, "__iter__")) or isinstance(self.cv, str):
-            check_number("cv", self.cv, 2, 100, whole=True)
-        Goal.of(self)
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
     def _hold(self, card: FittedCard) -> PatternSet:
@@ -467,25 +419,41 @@ class PatternScorecard(PatternModel):
         """Rows to judge the card on, which need only its own columns."""
         return _labelled(self._fitted.cards, self.roles_, X, y, sample_weight, **roles)
 
-    def _valued(self, table: Table) -> Table:
-        """The table, which must have values if the card was fitted to catch them."""
-        if table.value is None and self.held_out_[0].value is not None:
-            raise ValueError("This card was fitted with value=. Give the value of these rows too.")
-        return table
+    def _refreshed(self, table: Table, folds: Folds, max_changes: int) -> Self:
+        card, settings = self._aimed, self._settings()
+        if card.size < len(card.cards.patterns) or card.size > settings.max_patterns:
+            settings = replace(settings, max_patterns=max(1, card.size))
+        lines, sizes = replace(card.patterns, schema=table.schema, start=None), slice(card.size + 1)
+        old = Cards(lines, card.cards.points[sizes, : card.size], card.cards.starts[sizes])
+        task = Task(settings, self._required(table), Goal.of(self))
+        refresher = Refresher(old, card.worths, set(task.written), settings, task.goal, self._pool)
+        cards, held_out = refresh(refresher, table, folds, min(max_changes, settings.max_patterns))
+        changes = len(set(cards.patterns) - set(lines))
+        found = Learnt(cards, held_out, np.zeros(len(cards.patterns)), card.taught)
+        found = break_tie(found, task, (table, table)) if changes < max_changes else found
+        later = Training.of(table).follows(self.training_)
+        return self._holding(card.rewritten(found.cards, table, found.held_out, later))
 
     def _fit(
-        self, table: Table, folds: Folds | None = None, sample: Sample | None = None, validation: Any = None
+        self,
+        table: Table,
+        folds: Sequence[tuple[Array, Array]] = (),
+        sample: Sample | None = None,
+        validation: Any = None,
     ) -> PatternSet:
-        settings, goal, seed, required = self._settings(), Goal.of(self), self._seed(), self._required(table)
+        task = Task(self._settings(), required := self._required(table), goal := Goal.of(self))
         if len(required) > self.max_patterns:
             raise ValueError(
                 f"{len(required)} patterns are required, but max_patterns is {self.max_patterns}."
             )
-        folds = make_folds(table, int(self.cv), seed) if folds is None else folds
-        checked = (
-            None if validation is None or is_partitioned(validation[0]) else required.labelled(*validation)
-        )
-        found = learn(table, folds, required, settings, goal, seed, checked)
+        task.settings.check(required)
+        if table.schema.used:
+            pool = self._pool(table, required)
+            in_memory = validation is not None and not is_partitioned(validation[0])
+            checked = required.labelled(*validation) if in_memory else pool.table
+            found = break_tie(learn(pool, list(folds), task, self._seed()), task, (pool.table, checked))
+        else:
+            found = Learnt(refit(table, required, task.settings, {}), [], np.zeros(0), False)
         card = FittedCard.of(found.cards, found.held_out, found.found_again, found.taught, table, goal)
         if sample is not None:
             card = card.recounted(sample.tally(card.cards))
@@ -498,5 +466,5 @@ class PatternScorecard(PatternModel):
             raise ValueError(f"A card holds at most {MAX_PATTERNS} patterns, not {len(patterns)}.")
         self.max_patterns = max(self.max_patterns, len(patterns))
         table = replace(self._valued(table), schema=patterns.schema)
-        cards = refit(table, patterns, self._settings())
+        cards = refit(table, patterns, self._settings(), self._fitted.worths)
         return self._hold(self._holding(self._aimed.rewritten(cards, table)).fitted_)

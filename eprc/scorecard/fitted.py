@@ -21,11 +21,11 @@ from ..estimates import goals
 from ..estimates.goals import Calibration, Goal, percent
 from ..estimates.ranking import ScoreCounts
 from ..patterns import PatternSet, scores
+from ..patterns.conditions import Pattern
 from ..patterns.records import Mass, Record, SavedPattern, from_records, require, to_records
 from ..patterns.tallies import Tally, tally_signatures
-from .points import bits
 from .settings import MAX_PATTERNS
-from .sizes import Cards
+from .sizes import Cards, bits
 from ..table import Table
 
 FEW_HITS = 5
@@ -44,7 +44,7 @@ def _scored(cards: Cards, counted: Tally) -> tuple[ScoreCounts, ...]:
     sizes = counted.mass.sum(axis=0)
     if not 0 < sizes[cards.patterns.rare] < sizes.sum():
         raise ValueError("The rows must hold the rare class and at least one other.")
-    return tuple(cards.score_counts(counted, size) for size in range(len(cards.patterns) + 1))
+    return tuple(cards.score_counts(counted))
 
 
 def _counted(cards: Cards, counted: Tally) -> Cards:
@@ -139,6 +139,11 @@ class FittedCard:
             rest = rest * softmax(self.calibration.slope * others + prior, axis=1)
         return np.insert(rest, card.rare, rare, axis=1)
 
+    @property
+    def worths(self) -> dict[Pattern, float]:
+        """What each line in use adds to the log-odds."""
+        return dict(zip(self.patterns, self.calibration.slope * self.patterns.weights, strict=True))
+
     # What to expect
 
     @property
@@ -211,9 +216,9 @@ class FittedCard:
             1 - goals.lowest_flagged(goal, self.scored[self.size], self.held_out[self.size], line), goal
         )
 
-    def moved(self, threshold: int) -> FittedCard:
-        """Flagging the rows that now score above a threshold."""
-        return self._shifted(self.shift - threshold, None)
+    def by_hand(self, shift: int) -> FittedCard:
+        """With the threshold that a shift gives, and no goal."""
+        return self._shifted(shift, None)
 
     def shortened(self, size: int) -> FittedCard:
         """The card of another size, with its own points, probabilities and threshold."""
@@ -273,11 +278,11 @@ class FittedCard:
         )._settled()
 
     def keeping(self, on: Array, table: Table) -> FittedCard:
-        """With only some lines, at the same points, start and training counts, and recalibrated on a table."""
+        """With only some lines, at the same points, start and training counts, recalibrated on a table for its goal."""
         kept, starts = self.patterns[on], self.cards.starts[self.size]
         points = np.tril(np.tile(kept.weights.astype(np.int64), (len(kept) + 1, 1)), -1)
         cards = Cards(replace(kept, start=None), points, np.tile(starts, (len(points), 1)))
-        return replace(self.rewritten(cards, table), cards=cards)._shifted(self.shift, None)
+        return replace(self.rewritten(cards, table), cards=cards)
 
     # The file form
 

@@ -5,96 +5,94 @@
 # %% ../../nbs/book/15_points.ipynb #27f2a6b7
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
-import pandas as pd
 
 from ..core import Array
 from ..estimates.ranking import POINTS_PER_LOG_ODDS
 
 # %% auto #0
-__all__ = ['by_signature', 'bits', 'design_of', 'log_shares', 'fit_values', 'whole_points']
-
-# %% ../../nbs/book/15_points.ipynb #49bfd68d
-def by_signature(signatures: Array, mass: Array) -> tuple[Array, Array, Array]:
-    """Each row's position among the distinct signatures, those signatures, and their mass in each class."""
-    which, distinct = pd.factorize(signatures)
-    return which, distinct, np.array([np.bincount(which, own, len(distinct)) for own in mass])
-
-
-def bits(signatures: Array, n_lines: int) -> Array:
-    """Which lines each signature holds (signatures × lines)."""
-    return (signatures[:, None] >> np.arange(n_lines)) & 1
+__all__ = ['Fit', 'fit_worths', 'whole_points']
 
 # %% ../../nbs/book/15_points.ipynb #3d8d0ddb
-def design_of(signatures: Array, labels: Array, n_classes: int) -> tuple[Array, Array]:
-    """What each value is multiplied by in each signature, and the class to whose score it adds.
+class Fit(NamedTuple):
+    """The start and the worths, their loss, its Hessian, and each row's probability of being rare."""
 
-    The values are the starts of all the classes but the first, and then the worths of the lines.
-    """
-    design = np.ones((n_classes - 1 + len(labels), len(signatures)))
-    design[n_classes - 1 :] = bits(signatures, len(labels)).T
-    return design, np.concatenate([np.arange(1, n_classes), labels]).astype(np.intp)
+    values: Array
+    loss: float
+    hessian: Array
+    chance: Array
 
+    @property
+    def gains(self) -> Array:
+        """For each line, about how far the loss would rise without it."""
+        return np.asarray(self.values**2 / np.diag(np.linalg.inv(self.hessian)) / 2)[1:]
 
-def log_shares(design: Array, owners: Array, values: Array, n_classes: int) -> Array:
-    """The logarithm of the probability that the card gives each class (classes × signatures)."""
-    scores = (values * (owners == np.arange(n_classes)[:, None])) @ design
-    scores -= scores.max(axis=0)
-    return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
+    def guess_without(self, at: int) -> Array:
+        """About what the other values would be without one of them."""
+        shift = np.linalg.inv(self.hessian)[at]
+        guess = np.delete(self.values - shift * self.values[at] / shift[at], at)
+        return np.append(guess[0], guess[1:].clip(0))
 
 # %% ../../nbs/book/15_points.ipynb #d5c33aae
-def fit_values(
-    design: Array, owners: Array, mass: Array, ridge: float, guess: Array, tolerance: float = 0.02
-) -> tuple[float, Array]:
-    """The least loss, and the starts and worths that reach it with no worth below zero."""
-    total, observed, same = mass.sum(axis=0), (mass[owners] * design).sum(axis=1), owners[:, None] == owners
-    worths = np.arange(len(guess)) >= len(mass) - 1
-    ridges, best, values, trial = np.where(worths, ridge, 1e-6), np.inf, guess, guess
+def fit_worths(
+    design: Array,
+    mass: Array,
+    ridge: Any,
+    guess: Array | None = None,
+    prior: Any = 0,
+    tolerance: float = 0.05,
+) -> Fit:
+    """The start and worths of least loss, with no worth below zero. The ridge pulls the worths towards `prior`.
+
+    `design` is (1 + lines) × rows, with ones for the start. `mass` holds each row's weight as other and as rare.
+    """
+    total, is_worth = mass.sum(axis=0), np.arange(len(design)) > 0
+    ridges = np.where(is_worth, ridge, 1e-6)
+    values = np.log((mass[1].sum() + 1e-9) / (mass[0].sum() + 1e-9)) * ~is_worth if guess is None else guess
+    best = Fit(values, np.inf, np.eye(len(design)), total)
     for _ in range(60):
-        logs = log_shares(design, owners, trial, len(mass))
-        loss = ridges @ trial**2 / 2 - (mass * logs).sum()
-        if loss > best + 1e-9:
-            trial = (trial + values) / 2
+        scores = (values.astype(design.dtype) @ design).clip(-40, 40)
+        odds = np.exp(scores)
+        loss = (total * np.log1p(odds) - mass[1] * scores).sum(dtype=float) + ridges @ (
+            values - prior
+        ) ** 2 / 2
+        if loss > best.loss + 1e-3:
+            values = (values + best.values) / 2
             continue
-        best, values = loss, trial
-        shares = np.exp(logs)[owners] * design
-        expected = shares * total
-        gradient = expected.sum(axis=1) - observed + ridges * values
-        hessian = expected @ design.T * same - expected @ shares.T
-        held = worths & (values == 0) & (gradient >= 0)
-        hessian.flat[:: len(values) + 1] += ridges + 1e30 * held
-        step = np.linalg.solve(hessian, -gradient)
+        chance = odds / (1 + odds)
+        gradient = design @ (total * chance - mass[1]) + ridges * (values - prior)
+        scaled = design * np.sqrt(total * chance / (1 + odds))
+        hessian = (scaled @ scaled.T).astype(float)
+        hessian += np.diag(ridges + 1e-5 * hessian.diagonal())  # so that rounding cannot make it singular
+        best = Fit(values, float(loss), hessian, chance)
+        held = is_worth & (values == 0) & (gradient >= 0)
+        step = np.linalg.solve(hessian + np.diag(1e30 * held), -gradient)
         if -step @ gradient < tolerance:
             break
-        trial = values + step * min(1, 4 / np.abs(step).max())
-        trial[worths & (trial < 1e-9)] = 0
-    return float(best), values
+        values = values + step * min(1, 4 / np.abs(step).max())
+        values[is_worth & (values < 1e-9)] = 0
+    return best
 
 # %% ../../nbs/book/15_points.ipynb #30eb7457
-def whole_points(
-    design: Array, owners: Array, mass: Array, values: Array, most: int | None
-) -> tuple[Array, float]:
-    """The values as whole points, with no line worth over `most`; and the points to one unit of log-odds."""
-    n_starts, natural = len(mass) - 1, np.rint(POINTS_PER_LOG_ODDS * values)
-    if most is None or natural[n_starts:].max(initial=0) <= most:
-        return natural[n_starts:].astype(np.int64), POINTS_PER_LOG_ODDS
-    worths = values[n_starts:]
+def whole_points(fit: Fit, most: int | None) -> tuple[Array, float]:
+    """The worths as whole points, with none over `most`; and the points to one unit of log-odds."""
+    worths = fit.values[1:]
+    natural = np.rint(POINTS_PER_LOG_ODDS * worths)
+    if most is None or natural.max(initial=0) <= most:
+        return natural.astype(np.int64), POINTS_PER_LOG_ODDS
+    hessian = np.linalg.inv(np.linalg.inv(fit.hessian)[1:, 1:])  # with the start free to move
 
     def loss(choice: tuple[Array, float]) -> float:
         moved = choice[0] / choice[1] - worths
         return float(moved @ hessian @ moved)
 
-    shares = np.exp(log_shares(design, owners, values, len(mass)))[owners] * design
-    expected = shares * mass.sum(axis=0)
-    full = (
-        expected @ design.T * (owners[:, None] == owners) - expected @ shares.T + 1e-6 * np.eye(len(values))
-    )
-    hessian = np.linalg.inv(np.linalg.inv(full)[n_starts:, n_starts:])
-    lowest, choices = natural[n_starts:].clip(0, 1), []
+    lowest, choices = natural.clip(0, 1), []
     for scale in most / worths.max() * np.geomspace(0.6, 3, 25):
         points = np.rint(scale * worths).clip(lowest, most)
         for at in np.tile(np.flatnonzero(lowest), 2):
             ideal = points[at] - hessian[at] @ (points - scale * worths) / hessian[at, at]
-            points[at] = np.rint(ideal).clip(1, most)
+            points[at] = min(max(round(ideal), 1), most)
         choices.append((points.astype(np.int64), float(scale)))
     return min(choices, key=loss)

@@ -7,82 +7,98 @@ from __future__ import annotations
 
 import numpy as np
 
-from .candidates import candidates, subpatterns
-from .space import Catalogue, Conditions, Line, Solution, Space
-from .support import is_supported, sharpened
+from ..core import Array
+from .objective import Draft, Objective
+from .settings import Room, open_steps
+from ..search.beam import Beam
+from ..search.conditions import Line
 
 # %% auto #0
-__all__ = ['SHORTLIST', 'PRICE_SHARE', 'shortlist', 'extend', 'grow', 'revise', 'search']
+__all__ = ['JOINT_Z', 'WIDTH', 'SEEDS', 'best_line', 'tidy', 'grow', 'revise', 'bands', 'combinations']
 
 # %% ../../nbs/book/16_search.ipynb #c1eaa059
-SHORTLIST = 3
+JOINT_Z = 1.5  # standard errors of the real rows, for each condition of a combination
+WIDTH = 3
+SEEDS = 6  # the card's strongest steps, from which the beam also starts
 
 
-def shortlist(card: Solution, seeds: list[Conditions], longest: int, count: int = SHORTLIST) -> list[Line]:
-    """The most promising lines that the real rows support."""
-    n_classes, found = len(card.mass), dict[Line, float]()
-    served = (card.mass * card.shares).sum(axis=1) / (card.mass.sum(axis=1) + 1e-9)
-    for label in [1] if n_classes == 2 else np.argsort(served.round(9), kind="stable")[:4].tolist():
-        found |= candidates(card, label, seeds, longest, card.space.task.beam)
-    lines: list[Line] = []
-    for line in sorted(found, key=found.__getitem__, reverse=True)[: 7 * count]:
-        varied = sum(other.label == line.label for other in lines) < count - 1
-        if len(lines) < count and varied and is_supported(card, line):
-            lines.append(line)
-    return lines
+def best_line(card: Draft, room: Room, longest: int, near: Line = ()) -> Line:
+    """The line of at most `longest` conditions whose gain most exceeds its price. `near` narrows the search."""
+    objective, known, sample = card.objective, card.objective.conditions, card.objective.sample
+    prices, used = objective.prices(card.lines), objective.in_use(card.lines)[1]
+    is_new = ~used[known.axis]
 
+    def judge(line: Line) -> tuple[Array, Array]:
+        promise, own = card.gains(line) - prices - prices[list(line)].sum(), np.zeros(len(used), bool)
+        own[known.axis[list(line)]] = True
+        if (used | own).sum() >= room.columns:
+            promise[is_new & ~own[known.axis]] = -np.inf
+        finished = (own.sum() > 1) | ~own[known.axis] if line else open_steps(known, card.lines)
+        return np.where(finished, promise, -np.inf), promise[None]
 
-def extend(card: Solution, to_beat: float, seeds: list[Conditions], longest: int) -> Solution | None:
-    """The card with the best line that can be found, if it then costs less than `to_beat`."""
-    space, limit = card.space, card.space.task.settings.max_conditions
-    if limit is not None:
-        used = space.task.written.lengths.sum() + sum(
-            space.catalogue.length(line.conditions) for line in card.lines
+    def allowed(line: Line) -> bool:
+        if line in card.lines or not sample.supports(line):
+            return False
+        return (
+            sample.z_score(line) > JOINT_Z
+            if len(line) > 1
+            else not is_new[line[0]] or sample.z_score(line) > 0
         )
-        longest = min(longest, limit - used)
-    trials = [(*card.trial(line), line) for line in shortlist(card, seeds, longest)] if longest > 0 else []
-    cost, values, line = min(trials, key=lambda trial: round(trial[0], 6), default=(np.inf, None, None))
-    return Solution(space, [*card.lines, line], values) if line and cost < to_beat - 0.02 else None
+
+    beam = Beam(known, judge, allowed, longest)
+    if longest == 1:
+        beam.extend(())
+    elif near:
+        beam.polish(near)
+    else:
+        strongest = np.argsort(-card.fit.gains[len(card.fit.gains) - len(card.lines) :])[:SEEDS]
+        beam.grow(WIDTH, [card.lines[at] for at in strongest if len(card.lines[at]) == 1])
+        beam.polish(beam.best)
+    return beam.best
 
 # %% ../../nbs/book/16_search.ipynb #d6927609
-PRICE_SHARE = 0.04
-
-
-def grow(card: Solution, most: int, longest: int) -> Solution:
-    """Add lines while they pay. Prices fall with the gains, so they choose between lines and seldom stop the search."""
-    space = card.space
-    while len(card.lines) < most:
-        longer = extend(card, card.cost, [], longest)
-        if longer is None:
-            if space.unit <= space.least_unit:
-                break
-            space.unit = max(space.unit / 5, space.least_unit)
-        elif space.copies is None and (sample := sharpened(longer, card.loss - longer.loss)):
-            space, space.unit = Space(space.task, Catalogue(sample), votes=space.votes), space.unit
-            card = Solution(space, card.lines, card.values)
-        else:
-            space.unit = max(min(space.unit, PRICE_SHARE * (card.loss - longer.loss)), space.least_unit)
-            card = longer
+def tidy(card: Draft, room: Room) -> Draft:
+    """Drop the weakest line for as long as the card is over a limit, or is cheaper without it."""
+    while card.lines:
+        lengths = np.array([card.objective.conditions.length(line) for line in card.lines])
+        gains, crowded = card.fit.gains[-len(lengths) :], (lengths > 1).sum() > room.combinations
+        at = int(np.where(crowded & (lengths == 1), np.inf, gains).argmin())
+        over = crowded or len(lengths) > room.lines or lengths.sum() > room.conditions
+        rest = card.lines[:at] + card.lines[at + 1 :]
+        if not over and card.fit.loss + gains[at] + card.objective.penalty(rest) > card.cost:
+            break
+        shorter = card.without(card.lines[at])
+        if not over and shorter.cost > card.cost:
+            break
+        card = shorter
     return card
 
 
-def revise(card: Solution, longest: int) -> Solution:
-    """Take out each line in turn, and put back the best line that can then be found, if any pays."""
+def grow(card: Draft, room: Room, longest: int) -> Draft:
+    """Add the best line and tidy up, for as long as that lowers the cost."""
+    while room.lines and room.conditions and (line := best_line(card, room, longest)):
+        if (longer := tidy(card.plus(line), room)).cost > card.cost - 0.05:
+            break
+        card = longer
+    return card
+
+
+def revise(card: Draft, room: Room) -> Draft:
+    """Take out each line in turn, and put back the best line of its kind, if any pays."""
     for line in list(card.lines):
-        rest = card.without(line)
-        card = rest if rest.cost <= card.cost else card
-        card = extend(rest, card.cost, [*subpatterns(line.conditions), line.conditions], longest) or card
-    return card
+        if line in card.lines:
+            rest = card.without(line)
+            other = best_line(rest, room, 1) if len(line) == 1 else best_line(rest, room, room.longest, line)
+            swapped = tidy(rest.plus(other), room) if other not in ((), line) else card
+            card = min(card, rest, swapped, key=lambda choice: choice.cost)
+    return grow(card, room, 1)
 
 
-def search(space: Space, most: int, rounds: int) -> Solution:
-    """The cheapest card of at most `most` searched lines that growing and up to two `rounds` of revising find."""
-    settings, cards = space.task.settings, []
-    longest, tight = settings.max_length, (settings.max_conditions or np.inf) < 2 * most
-    for singles in sorted({0, most if tight else 2 * most // 3 * (rounds > 1)} if longest > 1 else {0}):
-        space.unit = max(space.least_unit, PRICE_SHARE * space.mass[-1].sum() / 10)
-        card = grow(grow(Solution(space, []), singles, 1), most, longest)
-        cards.append(grow(revise(card, longest), most, longest) if rounds else card)
-    unit = space.unit
-    card = min(cards, key=lambda card: card.loss + card.toll + unit * card.price)
-    return grow(revise(card, longest), most, longest) if rounds > 1 else card
+def bands(objective: Objective, room: Room) -> Draft:
+    """The first stage: lines of one condition."""
+    return grow(Draft.of(objective, [], objective.design), room, 1)
+
+
+def combinations(card: Draft, room: Room) -> Draft:
+    """The second stage: any line that does better than the bands."""
+    return grow(card, room, room.longest)

@@ -7,25 +7,67 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core import Array
-from ..estimates.ranking import POINTS_PER_LOG_ODDS, ScoreCounts
+from ..estimates.ranking import ScoreCounts
 from ..patterns import PatternSet
 from ..patterns.conditions import Pattern
 from ..patterns.tallies import Tally
-from .points import bits, by_signature, design_of, fit_values, log_shares, whole_points
+from .points import fit_worths, whole_points
 from ..table import Table
 
 # %% auto #0
-__all__ = ['uncounted', 'Cards', 'Counted']
+__all__ = ['Path', 'path', 'bits', 'scored_class', 'uncounted', 'Cards']
 
-# %% ../../nbs/internals/scorecard/sizes.ipynb #49cd6edc
-def uncounted(patterns: Sequence[Pattern], labels: Array, table: Table) -> PatternSet:
+# %% ../../nbs/internals/scorecard/sizes.ipynb #47288292
+class Path(NamedTuple):
+    """One class's lines in `order`, and for each number of them, their points, the start and the points' scale."""
+
+    order: list[int]
+    points: list[Array]
+    starts: list[float]
+    scales: list[float]
+
+
+def path(design: Array, mass: Array, ridge: Any, n_fixed: int, most: int | None, prior: Any = 0) -> Path:
+    """The path of a design's lines. The first `n_fixed` keep their order, and none is worth over `most` points."""
+    ridges, priors = np.broadcast_to(ridge, len(design)), np.broadcast_to(prior, len(design))
+    left, dropped, guess = list(range(len(design))), [], None
+    points, starts, scales, base = [], [], [], np.log(mass[1].sum() / mass[0].sum())
+    while True:
+        fit = fit_worths(design[left], mass, ridges[left], guess, priors[left])
+        whole, scale = whole_points(fit, most)
+        moved = fit.hessian[0, 1:] @ (whole / scale - fit.values[1:]) / fit.hessian[0, 0]
+        points.append(dict(zip(left[1:], whole.tolist(), strict=True)))
+        starts.append(scale * (fit.values[0] - moved - base))
+        scales.append(scale)
+        if len(left) == 1:
+            break
+        at = 1 + n_fixed + int(fit.gains[n_fixed:].argmin()) if len(left) > 1 + n_fixed else len(left) - 1
+        guess = fit.guess_without(at)
+        dropped.append(left.pop(at))
+    order = dropped[::-1]
+    ordered = [np.array([own[at] for at in order[: len(own)]], np.int64) for own in points[::-1]]
+    return Path([at - 1 for at in order], ordered, starts[::-1], scales[::-1])
+
+# %% ../../nbs/internals/scorecard/sizes.ipynb #09c44e35
+def bits(signatures: Array, n_lines: int) -> Array:
+    """Which lines each signature holds (signatures × lines)."""
+    return np.unpackbits(signatures.astype("<i8")[:, None].view(np.uint8), 1, n_lines, "little")
+
+
+def scored_class(lines: PatternSet) -> Array:
+    """The class whose fit each line is part of. Of two classes that is the rare one, whichever a line speaks for."""
+    return np.full(len(lines), lines.rare) if len(lines.classes) == 2 else lines.labels
+
+
+def uncounted(patterns: Sequence[Pattern], labels: Sequence[int] | Array, table: Table) -> PatternSet:
     """Patterns for the classes at some positions, under a table's schema, with no rows counted."""
     nobody = Table(table.schema, table.source, 0, table.labels[:0], table.classes, table.rare)
-    return PatternSet.from_patterns(patterns, nobody, table.classes[labels].tolist())
+    return PatternSet.from_patterns(patterns, nobody, table.classes[list(labels)].tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,66 +78,39 @@ class Cards:
     points: Array
     starts: Array
 
-    def score_counts(self, counted: Tally, size: int) -> ScoreCounts:
-        """How the tallied rows score on the card of `size` lines, or on the largest there is."""
-        patterns, size = self.patterns, min(size, len(self.patterns))
-        is_rare = np.arange(len(patterns.classes)) == patterns.rare
-        worth = self.points[size][:, None] * (patterns.labels[:, None] == np.arange(len(is_rare)))
-        totals = self.starts[size] + bits(counted.keys.to_numpy(), len(patterns)) @ worth
-        lead = totals[:, patterns.rare] - totals[:, ~is_rare].max(axis=1)
-        value = None if counted.value is None else counted.value[:, patterns.rare]
-        return ScoreCounts.of(lead, counted.mass @ is_rare, counted.mass @ ~is_rare, value)
-
-# %% ../../nbs/internals/scorecard/sizes.ipynb #7ba1d0cf
-@dataclass(frozen=True, eq=False)
-class Counted:
-    """Lines, and the `mass` (`classes` × signatures) to fit their points to."""
-
-    lines: PatternSet
-    classes: Array
-    signatures: Array
-    mass: Array
-    ridge: float
-
-    def fit(self, order: list[int], guess: Array) -> tuple[float, Array, tuple[Array, Array, Array]]:
-        """The loss and values of some of the lines, and the design, owners and mass behind them."""
-        _, signatures, mass = by_signature(
-            bits(self.signatures, len(self.lines))[:, order] @ (1 << np.arange(len(order))), self.mass
-        )
-        design, owners = design_of(signatures, np.argsort(self.classes)[self.lines.labels[order]], len(mass))
-        return *fit_values(design, owners, mass, self.ridge, guess, 1e-3), (design, owners, mass)
-
-    def cards(self, n_written: int, max_points: int | None, ranked: bool = True) -> tuple[Cards, Array]:
-        """The cards, and each one's points to a unit of log-odds.
-
-        The first `n_written` lines stay first. Any other that is worth no point is dropped, and if `ranked`, each
-        next line is the one that helps most.
-        """
-        n_starts, prior = len(self.classes) - 1, np.log(self.mass.sum(axis=1) + 1e-9)
-        values, left = prior[1:] - prior[0], list(range(len(self.lines)))
-        while len(left) > n_written:
-            worths = self.fit(left, np.append(values, np.zeros(len(left))))[1][n_starts + n_written :]
-            if worths.min() * POINTS_PER_LOG_ODDS > 0.6:
-                break
-            del left[n_written + worths.argmin()]
+    @classmethod
+    def of(cls, lines: PatternSet, paths: dict[int, Path], least: Array) -> Cards:
+        """From lines in their final order, the path of each class's, and the least points of each line."""
+        sizes, owners = range(len(lines) + 1), scored_class(lines)
         points, starts = (
-            np.zeros((len(left) + 1, len(left)), np.int64),
-            np.zeros((len(left) + 1, n_starts + 1)),
+            np.zeros((len(sizes), len(lines)), np.int64),
+            np.zeros((len(sizes), len(lines.classes))),
         )
-        order, scales = list[int](), np.full(len(points), float(POINTS_PER_LOG_ODDS))
-        for size in range(1, len(points)):
-            choices = ([at for at in left if at < n_written] or left) if ranked else left[:1]
-            fits = {at: self.fit([*order, at], np.append(values, 0)) for at in choices}
-            order.append(min(fits, key=lambda at: round(fits[at][0], 6)))
-            left.remove(order[-1])
-            _, values, (design, owners, mass) = fits[order[-1]]
-            points[size, :size], scales[size] = whole_points(design, owners, mass, values, max_points)
-            rounded = np.append(values[:n_starts], points[size, :size] / scales[size])
-            for _ in range(5):  # the starts make up for the rounding
-                expected = np.log(
-                    np.exp(log_shares(design, owners, rounded, n_starts + 1)) @ mass.sum(axis=0) + 1e-9
+        for size in sizes:
+            for label, own in paths.items():
+                at = np.flatnonzero(owners[:size] == label)
+                points[size, at], starts[size, label] = (
+                    np.maximum(own.points[len(at)], least[at]),
+                    own.starts[len(at)],
                 )
-                rounded[:n_starts] += (prior - expected)[1:] - (prior - expected)[0]
-            starts[size, self.classes[1:]] = scales[size] * (rounded[:n_starts] - prior[1:] + prior[0])
-        lines = replace(self.lines[np.array(order, np.intp)], start=None)
-        return Cards(lines, points, np.rint(starts).astype(np.int64)), scales
+        return cls(replace(lines, start=None), points, np.rint(starts).astype(np.int64))
+
+    def card(self, size: int) -> PatternSet:
+        """The card of one size."""
+        return replace(self.patterns[:size].reweigh(self.points[size, :size]), start=1.0 * self.starts[size])
+
+    def score_counts(self, counted: Tally) -> list[ScoreCounts]:
+        """How the tallied rows score on the card of each size."""
+        lines, matched = self.patterns, bits(counted.keys.to_numpy(), len(self.patterns)).T.astype(np.float64)
+        totals = np.array(
+            [
+                self.starts[:, [label]] + self.points * (lines.labels == label) @ matched
+                for label in range(len(lines.classes))
+            ]
+        )
+        is_rare = np.arange(len(totals)) == lines.rare
+        leads = (totals[lines.rare] - totals[~is_rare].max(axis=0)).astype(np.int64)
+        value = None if counted.value is None else counted.value[:, lines.rare]
+        return [
+            ScoreCounts.of(lead, counted.mass @ is_rare, counted.mass @ ~is_rare, value) for lead in leads
+        ]

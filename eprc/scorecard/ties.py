@@ -5,7 +5,6 @@
 # %% ../../nbs/internals/scorecard/ties.ipynb #855b4b85
 from __future__ import annotations
 
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..patterns import PatternSet
 from ..patterns.bounds import between
 from ..patterns.conditions import Pattern, Range
 from ..patterns.scores import rare_score
+from .learning import Learnt, Task
 from .settings import Settings
 from .sizes import Cards, uncounted
 from ..table import Table
@@ -25,13 +25,13 @@ from ..table.grid import check_cuts, check_monotone, roundest
 __all__ = ['ENOUGH', 'AIM', 'edge', 'bound', 'break_tie']
 
 # %% ../../nbs/internals/scorecard/ties.ipynb #3fa671e1
-ENOUGH, AIM = 0.85, (0.88, 0.97)
+ENOUGH = 0.85  # of the budget, which a card may use without a tie being broken
+AIM = (0.88, 0.97)
 
 
 def edge(cards: Cards, size: int, table: Table, budget: float) -> tuple[Array, Array]:
     """Which rows a card can flag within the budget, and which are tied just below those."""
-    card = replace(cards.patterns[:size].reweigh(cards.points[size, :size]), start=1.0 * cards.starts[size])
-    score = rare_score(card, table).astype(np.int64)
+    score = rare_score(cards.card(size), table).astype(np.int64)
     depth = score.max() - score
     reached = np.cumsum(np.bincount(depth, table.weights))
     first = np.searchsorted(reached, budget * reached[-1], "right")
@@ -64,7 +64,7 @@ def _with_line(cards: Cards, size: int, line: Range, table: Table) -> Cards:
     return Cards(lines, points, cards.starts[sizes])
 
 
-def break_tie(
+def _broken(
     cards: Cards, n_written: int, tables: tuple[Table, Table], budget: float, settings: Settings
 ) -> Cards | None:
     """The first lines of the cards and then a tie-breaking one, if that makes better use of a budget.
@@ -102,3 +102,15 @@ def break_tie(
             ):
                 return _with_line(cards, size, line, table)
     return None
+
+
+def break_tie(learnt: Learnt, task: Task, tables: tuple[Table, Table]) -> Learnt:
+    """What was learnt, with a tie-breaking line if the task has a budget that needs one."""
+    budget = task.goal.alert_budget
+    if budget is None or not (
+        cards := _broken(learnt.cards, len(task.written), tables, budget, task.settings)
+    ):
+        return learnt
+    size = len(cards.patterns) - 1
+    held_out = learnt.held_out[: size + 1] + learnt.held_out[size : size + 1]
+    return Learnt(cards, held_out, np.append(learnt.found_again[:size], np.nan), learnt.taught)

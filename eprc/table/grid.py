@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..core import Array
-from . import Schema, Table
+from . import Schema
 from .bins import MAX_BINS
 
 # %% auto #0
-__all__ = ['MAX_CUTS', 'MIN_SPAN', 'round_numbers', 'roundest', 'round_cuts', 'round_grid', 'check_cuts', 'check_monotone']
+__all__ = ['MAX_CUTS', 'MIN_SPAN', 'round_numbers', 'roundest', 'round_cuts', 'check_cuts', 'check_monotone']
 
 # %% ../../nbs/internals/table/grid.ipynb #e6397c9b
 def round_numbers(values: Array) -> tuple[Array, Array]:
@@ -73,18 +73,6 @@ def round_cuts(values: Array, weights: Array, most: int = MAX_CUTS) -> tuple[Arr
     widest = np.argsort(-spans, kind="stable")[:most]
     widest = np.sort(widest[(spans[widest] >= MIN_SPAN) | (len(levels) <= most)])
     return cuts[widest], spans[widest]
-
-
-def round_grid(table: Table, cuts: Mapping[str, Any] | None = None) -> dict[str, Array]:
-    """The grid of each numeric column in use, for `bin_table`. The user's own `cuts` replace a column's grid."""
-    rows = np.concatenate([own[:: -(-len(own) // 10_000) or 1] for own in table.rows_by_class])
-    labels, weights = table.labels[rows], table.row_weights[rows]
-    weights = weights / np.bincount(labels, weights)[labels]
-    return {
-        column.name: round_cuts(table.values(position, rows), weights)[0]
-        for position in table.schema.used
-        if (column := table.schema.columns[position]).kind == "numeric"
-    } | check_cuts(cuts, table.schema)
 
 # %% ../../nbs/internals/table/grid.ipynb #c8aea4b4
 def _by_column(setting: str, given: Any, schema: Schema, kinds: tuple[str, ...]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy.special import log_expit
 
 from .. import plots
 from ..core import Array
@@ -32,7 +33,7 @@ from eprc.plots.look import (
     wrapped,
 )
 from ..refine.editing import listed
-from ..scorecard.points import by_signature, design_of, fit_values, log_shares
+from ..scorecard.points import fit_worths
 from ..table import Table
 from eprc.widgets.judging import (
     against_rest,
@@ -71,12 +72,13 @@ def points(
     if not 1 <= len(lines) <= MOST_LINES:
         raise ValueError(f"Give 1 to {MOST_LINES} patterns; there are {len(lines)}.")
     covers, signs = lines.matches(table), np.append(1, np.where(lines.is_rare, 1, -1))
-    which, signatures, mass = by_signature(
-        covers @ 2 ** np.arange(len(lines)), np.array([~rare, rare], float)
+    signatures, which = np.unique(covers, axis=0, return_inverse=True)
+    mass, design = (
+        np.array([np.bincount(which, own) for own in (~rare, rare)]),
+        np.insert(1.0 * signatures.T, 0, 1, axis=0),
     )
-    design, owners = design_of(signatures, lines.is_rare.astype(int), 2)
-    least_loss, best = fit_values(design, owners, mass, RIDGE, np.zeros(len(signs)), 1e-6)
-    fitted_points = np.rint(POINTS_PER_LOG_ODDS * signs * best).astype(int)
+    best = fit_worths(signs[:, None] * design, mass, RIDGE, tolerance=1e-6)
+    least_loss, fitted_points = best.loss, np.rint(POINTS_PER_LOG_ODDS * signs * best.values).astype(int)
     observed, low, high = share_by_bin(rare, which, len(signatures))
     names = [" + ".join(map(str, 1 + np.flatnonzero(own))) or "none" for own in design[1:].T]
     risks = pd.DataFrame(
@@ -91,8 +93,8 @@ def points(
             part.subplots() for part in figure.subfigures(1, 2, squeeze=False, width_ratios=[2, 3])[0]
         )
         given = np.array(list(chosen.values()))
-        values = signs * given / POINTS_PER_LOG_ODDS
-        logs = log_shares(design, owners, values, 2)
+        values = given / POINTS_PER_LOG_ODDS
+        logs = log_expit(np.outer([-1, 1], values @ design))
         loss = RIDGE * values[1:] @ values[1:] / 2 - (mass * logs).sum()
         colours = ["0.6", *np.where(lines.is_rare, RARE, OTHER)]
         left.bar_label(
