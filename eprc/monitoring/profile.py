@@ -92,9 +92,8 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
     def remembering(self, values: Sequence[Any], column: Column) -> Histogram:
         """The histogram that knows these values, and no others, by their buckets."""
         n_buckets = BUCKETS_EACH * len(values)
-        return structs.replace(
-            self, n_buckets=n_buckets, seen=sorted(set(_buckets(values, column, n_buckets)))
-        )
+        seen = sorted(set(_buckets(values, column, n_buckets)))
+        return structs.replace(self, n_buckets=n_buckets, seen=seen)
 
     def narrowed(self, old: Column, new: Column) -> Histogram:
         """The histogram for a column that now lists fewer categories. Those that went join the rest."""
@@ -207,10 +206,8 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
         empty = Histogram([], commonest[sizes[commonest] > 0].tolist())
         codes, distinct = factorize(table.source[name])
         empty = empty.remembering(distinct, column) if column.pooled else empty
-        owners = (
-            pd.Series(np.arange(len(codes)) if units is None else units).groupby(codes).transform("nunique")
-        )
-        novelty = np.mean((owners <= 2) & ~np.isnan(values))
+        owners = pd.Series(np.arange(len(codes)) if units is None else units).groupby(codes)
+        novelty = float(np.mean((owners.transform("nunique") <= 2) & ~np.isnan(values)))
     bins, design = empty.bins(table, name), 1.0
     if units is not None:
         counts = np.bincount(units * empty.n_bins + bins, minlength=(units.max() + 1) * empty.n_bins)
@@ -220,7 +217,7 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
         )
         design = design_effect(by_unit @ parts.T, by_unit @ wholes.T).max()
     shares = [(np.bincount(bins, view, empty.n_bins) / view.sum()).round(7).tolist() for view in views]
-    return structs.replace(empty, shares=shares, design=float(design), novelty=float(novelty))
+    return structs.replace(empty, shares=shares, design=float(design), novelty=novelty)
 
 
 def _sample(table: Table, most: int) -> Table:
