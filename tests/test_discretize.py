@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from eprc.mine.items import discretize
 from eprc.table import Table
-from eprc.table.bins import MISSING, bin_table
-from eprc.table.cuts import cuts_between
+from eprc.table.bins import MISSING, bin_table, cuts_between
 
 
 def cut(low, high):

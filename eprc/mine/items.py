@@ -18,7 +18,7 @@ from ..patterns.conditions import Condition, Missing, OneOf, Range
 from ..quality import ratio
 from ..table import Table
 from ..table.baskets import item_sums
-from ..table.cuts import cuts_between
+from ..table.bins import cuts_between
 
 # %% ../../nbs/book/04_items.ipynb #dd662300
 @kernel

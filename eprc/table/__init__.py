@@ -19,7 +19,7 @@ from ..core import Array
 from .columns import Column, factorize, spelling, suggestion
 from .describing import KINDS, Target, describe_column
 from .entities import ENTITY, entity_codes, entity_columns
-from .exclusions import COUNTER, FEW, NESTED, NUMBERS_AS_TEXT
+from .exclusions import COUNTER, FEW, NESTED, NUMBERS_AS_TEXT, name_says
 from eprc.table.labels import (
     MAX_CLASSES,
     are_repeats,
@@ -30,7 +30,6 @@ from eprc.table.labels import (
     rare_position,
     refuse_strays,
 )
-from .names import name_says
 from .roles import read_roles
 from .rows import Rows, Schema, split_columns
 from .sparse import take_rows

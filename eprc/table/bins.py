@@ -15,10 +15,34 @@ from ..core import Array
 from ..core.kernels import kernel
 from . import Table
 from .baskets import affordable
-from .cuts import cuts_between
 
 # %% auto #0
-__all__ = ['MAX_BINS', 'UNLISTED', 'MISSING', 'MAX_ITEMS', 'bin_cuts', 'code_column', 'Bins', 'bin_table']
+__all__ = ['MAX_BINS', 'UNLISTED', 'MISSING', 'MAX_ITEMS', 'cuts_between', 'bin_cuts', 'code_column', 'Bins', 'bin_table']
+
+# %% ../../nbs/internals/table/bins.ipynb #d7f97fdb
+@kernel
+def cuts_between(lows: Array, highs: Array) -> Array:
+    """For each gap, the shortest decimal above its low end and below its high end."""
+    cuts = np.empty(len(lows))
+    for gap in range(len(lows)):
+        low, high = lows[gap], highs[gap]
+        if np.isinf(low):
+            low = -1.0 if np.isinf(high) else max(high - 2 * max(1.0, abs(high)), -1.7e308)
+        if np.isinf(high):
+            high = min(low + 2 * max(1.0, abs(low)), 1.7e308)
+        blur = 1.2e-7 * max(abs(low), abs(high))
+        if np.float32(low) == low and np.float32(high) == high and high - low > 3 * blur:
+            low, high = low + blur, high - blur
+        middle = low / 2 + high / 2
+        cuts[gap] = middle if middle < highs[gap] else lows[gap]  # stands if no short decimal fits
+        exponent = int(np.floor(np.log10(max(abs(low), abs(high))))) + 1
+        for power in range(min(exponent, 22), max(exponent - 17, -23), -1):
+            scale = 10.0 ** abs(power)  # exact up to 10²², so the result is the decimal's own float
+            decimal = np.rint(middle / scale) * scale if power >= 0 else np.rint(middle * scale) / scale
+            if low < decimal < high:
+                cuts[gap] = decimal + 0.0
+                break
+    return cuts
 
 # %% ../../nbs/internals/table/bins.ipynb #dc86772f
 MAX_BINS = 254

@@ -19,12 +19,13 @@ import pandas as pd
 import pyarrow as pa
 
 from ..core import Array
+from ..io.dates import parse_times
 from .sparse import SparseColumn
 
 # %% auto #0
-__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'CLOCK', 'FLAGS', 'plain',
-           'spelling', 'match_key', 'other_form', 'as_shown', 'read_numbers', 'read_time', 'without_blanks',
-           'factorize', 'Column', 'suggestion']
+__all__ = ['Category', 'Kind', 'Matching', 'Unknown', 'Unit', 'SPACES', 'BLANKS', 'MAX_CATEGORIES', 'FLAGS', 'plain', 'spelling',
+           'match_key', 'other_form', 'as_shown', 'read_numbers', 'read_time', 'without_blanks', 'factorize', 'Column',
+           'suggestion']
 
 # %% ../../nbs/internals/table/columns.ipynb #a3a7029b
 Category = str | int | float | bool
@@ -67,7 +68,6 @@ def other_form(key: str) -> str:
     return key if not whole else whole[1] if whole[2] else key + ".0"
 
 # %% ../../nbs/internals/table/columns.ipynb #fdf3eda7
-CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 _TRUTH = {"false": 0.0, "0": 0.0, "true": 1.0, "1": 1.0}
 FLAGS = [("false", "true"), ("0", "1"), ("f", "t"), ("n", "y"), ("no", "yes"), ("off", "on")]
 
@@ -112,11 +112,11 @@ def read_time(name: str, values: Any, unit: Unit) -> Array:
             pd.Series(values).dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / seconds_each
         )
     codes, distinct = factorize(values)
-    for at, value in enumerate(distinct):
-        if clock := CLOCK.fullmatch(spelling(value).strip(SPACES)):
-            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
-            distinct[at] = (86400 * days + 3600 * hours + 60 * minutes + seconds) / seconds_each
-    return read_numbers(name, np.array([*distinct, nan], object))[codes]
+    texts = pa.array([spelling(value).strip(SPACES) for value in distinct], pa.string())
+    times = parse_times(texts).dt.total_seconds() / seconds_each
+    return read_numbers(name, np.append(np.where(times.isna(), np.array(distinct, object), times), nan))[
+        codes
+    ]
 
 
 def without_blanks(values: Any, blanks: tuple[str, ...]) -> Any:

@@ -5,6 +5,7 @@
 # %% ../../nbs/internals/table/describing.ipynb #6a60426c
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..core import Array
+from ..io.dates import TIME
 from eprc.table.columns import (
     BLANKS,
-    CLOCK,
     MAX_CATEGORIES,
     Category,
     Column,
@@ -31,9 +32,8 @@ from eprc.table.columns import (
     without_blanks,
 )
 from .entities import ENTITY, names_entities
-from .exclusions import DATE, NESTED, number_reason, text_reason
+from .exclusions import DATE, NESTED, name_says, number_reason, text_reason
 from .levels import natural_order
-from .names import name_says
 from .sparse import SparseColumn
 
 # %% auto #0
@@ -220,7 +220,9 @@ def describe_column(
     if values.dtype.kind == "m" or holds == "timedelta":
         column, kind = replace(column, unit="seconds"), "number"
     elif kind == "number" and unread == "nominal":
-        clocks = any(CLOCK.fullmatch(spelling(value).strip()) for value in pd.Series(values).dropna()[:100])
+        clocks = any(
+            re.fullmatch(TIME, spelling(value).strip()) for value in pd.Series(values).dropna()[:100]
+        )
         column = replace(column, unit="hours" if clocks else "")
     if kind == "number":
         return _numeric_column(column, column.read(values, fill=False), target), False

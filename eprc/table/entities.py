@@ -16,8 +16,7 @@ import pandas as pd
 from ..core import Array
 from ..core.kernels import kernel
 from .columns import Column, factorize, match_key, spelling
-from .exclusions import DATE, FEW
-from .names import name_says, names_a_kind
+from .exclusions import DATE, FEW, name_says, names_a_kind
 from .rows import Rows
 from .units import mix
 
@@ -90,6 +89,8 @@ def _relate(keys: Array, order: Array, cells: Array, ordered: Array, sampled: fl
                 tried += 1
                 same += abs(values[sibling] - values[row]) <= reach
                 beside += abs(values[neighbour] - values[row]) <= reach
+                if tried - same > 12 + tried / 4:  # far too many already
+                    break
         if tried >= MIN_ENTITIES and same >= AGREEMENT * tried:
             related[column] = DERIVED if same - beside < MARGIN * tried else FIXED * entities
     return n_values
@@ -140,10 +141,7 @@ def _as_numbers(values: Any) -> Array:
     """Any values as floats that are equal where the values are, in the order of numbers and times."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and not (values[:100] > 2**53).any():
         return np.asarray(values, np.float64)
-    codes = (
-        pd.Series(values).factorize(sort=True)[0] if values.dtype.kind in "iufmM" else factorize(values)[0]
-    )
-    return np.where(codes < 0, np.nan, codes)
+    return np.where(pd.isna(values), np.nan, entity_codes(values))
 
 # %% ../../nbs/internals/table/entities.ipynb #261f2620
 def _is_named(column: Column, values: Any) -> bool:

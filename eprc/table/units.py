@@ -18,11 +18,12 @@ from .columns import factorize
 from .rows import Rows
 
 # %% auto #0
-__all__ = ['MIN_UNITS', 'MAX_ORDERED', 'mix', 'hash_rows', 'find_copies', 'join']
+__all__ = ['MIN_UNITS', 'MAX_ORDERED', 'PROBE_ROWS', 'mix', 'hash_rows', 'find_copies', 'join']
 
 # %% ../../nbs/internals/table/units.ipynb #4a1ac2dc
 MIN_UNITS = 3
 MAX_ORDERED = 50_000
+PROBE_ROWS = 20_000
 
 
 @kernel
@@ -57,23 +58,11 @@ def _sum_of_items(rows: Rows, items: list[int], amounts: Array) -> Array:
     return sums
 
 
-def _equal_rows(rows: Rows, positions: list[int], repeats: Array | None) -> tuple[Array, Array]:
-    """The positions of the rows that may have an equal, and their hashes."""
-    among, words = np.arange(len(rows)), np.zeros(len(rows), np.uint64)
-    if len(rows) <= MAX_ORDERED or repeats is not None or rows.schema.items:
-        return among, hash_rows(rows, positions, words)
-    for start in range(0, len(positions), 4):
-        hash_rows(rows, positions[start : start + 4], words, among if start else slice(None))
-        ordered = np.sort(words)
-        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-        if not len(repeated):
-            return among[:0], words[:0]
-        if len(repeated) < len(words) / 2:
-            shared = np.zeros(2**22, bool)  # by the last bits of the hash, so a few other rows pass too
-            shared[repeated.view(np.intp) & (2**22 - 1)] = True
-            still = np.flatnonzero(shared[words.view(np.intp) & (2**22 - 1)])
-            among, words = among[still], words[still]
-    return among, words
+def _probe_finds_equals(rows: Rows, positions: list[int], is_rare: Array) -> bool:
+    """Whether any two are equal among some of the rare rows and some of the others."""
+    random, rare = np.random.default_rng(0), np.flatnonzero(is_rare)
+    some = np.union1d(random.permutation(rare)[:PROBE_ROWS], random.integers(len(rows), size=PROBE_ROWS))
+    return len(pd.unique(hash_rows(rows, positions, np.zeros(len(some), np.uint64), some))) < len(some)
 
 # %% ../../nbs/internals/table/units.ipynb #a5bf5513
 def _by_chance(rows: Rows, positions: list[int], repeats: Array, first: Array, sizes: Array) -> Array:
@@ -102,31 +91,30 @@ def find_copies(rows: Rows, labels: Array, rare: int, repeats: Array | None) -> 
     if forgotten := [at for at in positions if columns[at].kind != "numeric" and not columns[at].categories]:
         rows = Rows(rows.schema, rows.source, len(rows))  # a fitted model would read all their values alike
         rows._read.update({at: factorize(rows.source[columns[at].name])[0] for at in forgotten})
-    among, words = _equal_rows(rows, positions, repeats)
     codes, is_copy = np.arange(len(rows)), np.zeros(len(rows), bool)
-    if not len(among):
+    probed = len(rows) > MAX_ORDERED and repeats is None
+    if not len(rows) or (probed and not _probe_finds_equals(rows, positions, labels == rare)):
         return codes, is_copy
-    order = np.lexsort((labels[among], words)) if len(rows) <= MAX_ORDERED else np.argsort(words)
-    among, words = among[order], words[order]
-    repeats = np.broadcast_to(1.0, len(rows)) if repeats is None else repeats
+    words = hash_rows(rows, positions, np.zeros(len(rows), np.uint64))
+    order = np.argsort(words >> 7 << 7 | labels.astype(np.uint64), stable=not probed)  # by hash, then label
+    words, labels = words[order], labels[order]
+    repeats = np.ones(len(rows)) if repeats is None else repeats
     starts = np.flatnonzero(np.append(True, words[1:] != words[:-1]))
-    first, sizes = among[starts], np.add.reduceat(repeats[among], starts)
-    one_label = np.minimum.reduceat(labels[among], starts) == np.maximum.reduceat(labels[among], starts)
-    alone = len(rows) - len(among)
-    crowd = (labels[first] != rare) & (sizes > 20)
-    if crowd.any() and alone <= len(sizes):
+    lengths = np.diff(starts, append=len(rows))
+    first, sizes = order[starts], np.add.reduceat(repeats[order], starts)
+    one_label = labels[starts] == labels[starts + lengths - 1]
+    crowd = (labels[starts] != rare) & (sizes > 20)
+    if crowd.any():
         crowd &= sizes > 10 * np.median(sizes)
     varied = (
-        alone + len(sizes) >= 30
+        len(sizes) >= 30
         or sum(len(np.unique(rows.values(at, first))) == len(first) for at in positions) >= 10
     )
     copied = (sizes > 1) & one_label & ~crowd & varied
     if copied.any():
         copied[copied] = ~_by_chance(rows, positions, repeats, first[copied], sizes[copied])
-    lengths = np.diff(starts, append=len(among))
-    own = np.arange(len(rows)) if len(rows) <= MAX_ORDERED else among
-    is_copy[among] = np.repeat(copied, lengths)
-    codes[among] = np.where(is_copy[among], np.repeat(own[starts], lengths), own)
+    copy = np.repeat(copied, lengths)
+    codes[order], is_copy[order] = np.where(copy, np.repeat(starts, lengths), np.arange(len(rows))), copy
     return codes, is_copy
 
 # %% ../../nbs/internals/table/units.ipynb #d7bc9f28

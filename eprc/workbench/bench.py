@@ -26,7 +26,7 @@ from ..patterns.bands import to_bands
 from ..plots.patterns import patterns_of
 from ..quality import ratio
 from ..refine.editing import listed, moved
-from ..table.cuts import cuts_between
+from ..table.bins import cuts_between
 from ..table.rows import unseen_message
 
 # %% auto #0
