@@ -324,8 +324,16 @@ def figures(out):
 
 def test_a_whole_weight_acts_as_equal_rows(run):
     cases = pd.DataFrame(
-        [("old", "yes", 1, 60), ("old", "yes", 0, 10), ("old", "no", 1, 10), ("old", "no", 0, 400)]
-        + [("young", "yes", 1, 0), ("young", "yes", 0, 300), ("young", "no", 1, 10), ("young", "no", 0, 900)],
+        [
+            ("old", "yes", 1, 60),
+            ("old", "yes", 0, 10),
+            ("old", "no", 1, 10),
+            ("old", "no", 0, 400),
+            ("young", "yes", 1, 0),
+            ("young", "yes", 0, 300),
+            ("young", "no", 1, 10),
+            ("young", "no", 0, 900),
+        ],
         columns=["age", "smokes", "ill", "n"],
     )
     cases.to_csv("short.csv", index=False)

@@ -535,7 +535,7 @@ def test_a_folder_from_spark(tmp_path):
     assert read_table(tmp_path).to_csv(index=False).splitlines() == lines
     assert read_table(file).until[0].year == 9999
     (tmp_path / "notes.txt").write_text("no part of it")
-    with pytest.raises(ReadError, match="Parquet parts of one table.*notes.txt"):
+    with pytest.raises(ReadError, match=r"Parquet parts of one table.*notes\.txt"):
         read_table(tmp_path)
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(ReadError, match="deleted rows"):
