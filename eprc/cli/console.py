@@ -36,17 +36,12 @@ def _table(section: Section | None) -> list[str]:
 def describe(found: Review, said: Collection[str] = ()) -> str:
     """A model's patterns, its figures on some rows, and the cautions that have not been `said` yet."""
     model = found.model
-    if hasattr(model, "card"):
-        parts = [[str(replace(model.card(), cautions=()))]]
-    else:
-        parts = [
-            [
-                f"{len(model.patterns_):,} patterns vote. These are the best short ones for {model.pos_label_!r}."
-            ]
-        ]
-    if not hasattr(model, "risk_table"):
-        parts.append(_table(evidence_section(found)))
-    parts += [
+    voting = (
+        f"{len(model.patterns_):,} patterns vote. These are the best short ones for {model.pos_label_!r}."
+    )
+    parts = [
+        [str(replace(model.card(), cautions=())) if hasattr(model, "card") else voting],
+        [] if hasattr(model, "risk_table") else _table(evidence_section(found)),
         _table(figures_section(found)),
         list(map(_paragraph, found.result)),
         _table(group_section(found)),

@@ -17,7 +17,7 @@ def discover(options: Namespace) -> None:
     """Run `eprc discover`."""
     if options.out:
         check_output(options.out, [options.file])
-    X, y, roles, kinds = read_labelled(options, {"groups": options.group})
+    X, y, roles, kinds = read_labelled(options)
     settings = {"max_patterns": options.max_patterns, "random_state": options.seed}
     settings |= {"kinds": kinds, "blanks": options.missing or None}
     found = discovery.discover(X, y, options.alpha, options.max_length, roles.get("groups"), **settings)

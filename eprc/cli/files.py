@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from ..core.checks import listing
 from ..io import filled_rows, find_column, respelt, typed_table
 from ..io.cells import Grid, matching
 from ..io.notation import NO_VALUE, Reading
@@ -23,6 +24,8 @@ from ..io.options import Options, ReadError, note
 from ..io.sources import open_table
 from ..io.writing import csv_header, csv_text, write_text
 from ..table.columns import suggestion
+
+_ROLES = {"groups": "unused", "time": "any", "value": "number", "weight": "number", "by": "any"}  # read as
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
@@ -47,46 +50,34 @@ def reading_options(options: Namespace, earlier: Reading) -> Options:
     return Options(**given, earlier=earlier)
 
 
-def read_labelled(
-    options: Namespace, named: dict[str, str | None]
-) -> tuple[pd.DataFrame, pd.Series[Any], dict[str, str], dict[str, Any]]:
-    """The features, the labels, the columns that are `named` for roles, and the kinds that the options declare."""
+def read_labelled(options: Namespace) -> tuple[pd.DataFrame, pd.Series[Any], dict[str, str], dict[str, Any]]:
+    """The features, the labels, the columns that have roles, and the kinds that the options declare."""
     with open_table(options.file, reading_options(options, Reading())) as source:
         block = filled_rows(source)
         column = partial(find_column, names=block.cells.column_names)
-        roles = {role: column(name) for role, name in named.items() if name is not None}
+        roles = {role: column(name) for role in _ROLES if (name := vars(options).get(role))}
         if (target := column(options.target)) in roles.values():
-            raise ValueError(
-                f"The target {target!r} cannot be the group, time, value, weight or --by as well."
-            )
+            raise ValueError(f"The target {target!r} cannot have another role as well.")
         declared = {column(name): kind for name, kind in options.kind}
         kinds = {name: kind if kind in ("number", "unused") else "text" for name, kind in declared.items()}
         if kinds.get(target) == "unused":
             del kinds[target]
-        read_as = {"groups": "unused", "time": "any", "value": "number", "weight": "number"}
-        read_as |= {"by": "any"} if vars(options).get("period") else {}
-        kinds |= {name: read_as[role] for role, name in roles.items() if role in read_as}
+        kinds |= {name: _ROLES[role] for role, name in roles.items() if role != "by" or options.period}
         complete = [name for role, name in roles.items() if role != "by"]
         reading = replace(source.options, needed_dates=list(roles.values()), complete=complete)
         table = typed_table(replace(source, options=reading), block, kinds)
     X, y = labelled_rows(table, block, target, options.drop_unlabelled)
     if X.columns.empty:
         raise ValueError(f"The file has no column besides the target {target!r}.")
-    return (
-        X,
-        y,
-        roles,
-        {name: kind for name, kind in declared.items() if name not in (target, roles.get("weight"))},
-    )
+    return X, y, roles, {name: kind for name, kind in declared.items() if name != target}
 
 
 def model_names(block: Grid, needed: Collection[str], known: Collection[str]) -> list[str]:
     """A file's column names as a model spells those that it knows. Refuses a file that lacks a needed one."""
     names = respelt(block.cells.column_names, known)
     if absent := [name for name in needed if name not in names]:
-        more = f" and {len(absent) - 8} more" if len(absent) > 8 else ""
         hint = suggestion(absent[0], set(names) - set(known))
-        raise ValueError(f"The file lacks columns that the model needs: {str(absent[:8])[1:-1]}{more}.{hint}")
+        raise ValueError(f"The file lacks columns that the model needs: {listing(absent)}.{hint}")
     return names
 
 

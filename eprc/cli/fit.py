@@ -8,8 +8,8 @@ from __future__ import annotations
 import inspect
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +45,7 @@ _MODELS: dict[str, Callable[[], Any]] = {
     "eprc": EPRCClassifier,
     "pbc4cip": lambda: PBC4cipClassifier(selection=ByClass(majority=0.10), n_jobs=-1),
 }
-_OWN_OPTIONS = {
-    "pos_label": "--rare",
-    "ban": "--ban",
-    "kinds": "--kind",
-    "blanks": "--missing",
-    "require": "--require",
-}
+_OWN_OPTIONS = {"pos_label": "--rare", "ban": "--ban", "kinds": "--kind", "blanks": "--missing"}
 
 
 def _takes(model: Any) -> set[str]:
@@ -62,11 +56,8 @@ def _takes(model: Any) -> set[str]:
 def make_model(options: Namespace) -> Any:
     """The estimator that `--model` names, with the parameters that the options set."""
     model = _MODELS[options.model]()
-    given = {
-        name: value
-        for name in [*SETTINGS.split(), "value"]
-        if (value := vars(options)[name]) not in (None, [])
-    }
+    given = {name: vars(options)[name] for name in [*SETTINGS.split(), "value"]}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
     for name in given.keys() - _takes(model):
         others = " or ".join(key for key, make in _MODELS.items() if name in _takes(make()))
         raise ValueError(f"--{name.replace('_', '-')} needs --model {others}.")
@@ -86,8 +77,8 @@ __all__ = ['OUTPUTS', 'make_model', 'declare_columns', 'typed_label', 'write_fol
 # %% ../../nbs/internals/cli/fit.ipynb #372820d6
 def declare_columns(model: Any, X: pd.DataFrame, declared: dict[str, Any], missing: list[str]) -> None:
     """Tell a model what the options say of the columns, under the names that the file gives them."""
-    banned = [name for name, kind in declared.items() if kind == "unused"]
-    kinds = {name: kind for name, kind in declared.items() if name not in banned}
+    banned = [name for name, kind in declared.items() if name in X and kind == "unused"]
+    kinds = {name: kind for name, kind in declared.items() if name in X and name not in banned}
     model.set_params(ban=banned or None, kinds=kinds or None, blanks=missing or None)
     for name in ("monotone", "cuts"):
         if isinstance(given := getattr(model, name, None), dict):
@@ -101,9 +92,7 @@ def typed_label(name: str | None, y: pd.Series[Any]) -> Any:
         holds = f"only one class, {labels[0]!r}" if labels else "no rows"
         raise ValueError(f"The target {y.name!r} has {holds}. Patterns contrast two classes or more.")
     if len(labels) > MAX_CLASSES or y.dtype.kind in "mM" or len(labels) > max(10, len(y)) / 2 > 5:
-        raise ValueError(
-            f"The target {y.name!r} has {y.nunique():,} distinct values. It should hold classes."
-        )
+        raise ValueError(f"The target {y.name!r} should hold classes, not {y.nunique():,} distinct values.")
     by_key: dict[str, Any] = {}
     for label in labels:
         if (first := by_key.setdefault(match_key(label, "caseless"), label)) != label:
@@ -182,30 +171,16 @@ def _check(options: Namespace, model: Any) -> None:
         check_output(options.out / name, [options.file])
 
 
-@contextmanager
-def _hearing(cautions: Callable[[], Collection[str]] = list) -> Iterator[list[str]]:
-    """List the warnings of a block when it ends, and pass on those that are not among some cautions."""
-    texts: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        yield texts
-    texts += [str(each.message) for each in caught]
-    for text in texts:
-        if text not in cautions():
-            warnings.warn(text, stacklevel=2)
-
-
 def fit(options: Namespace) -> None:
     """Run `eprc fit`."""
     _check(options, model := make_model(options))
-    named = {role: vars(options)[role] for role in ("time", "value", "weight", "by")} | {
-        "groups": options.group
-    }
-    with _hearing() as notes:
-        X, y, roles, declared = read_labelled(options, named)
-    declare_columns(model, X, declared, options.missing)
+    with warnings.catch_warnings(record=True) as heard:
+        X, y, roles, declared = read_labelled(options)
+    notes = [str(note.message) for note in heard]
     by = roles.pop("by", roles.get("time") if options.period else None)
     weight = roles.pop("weight", None)
     weights = check_value(X.pop(weight), len(X), f"The weight {weight!r}") if weight else None
+    declare_columns(model, X, declared, options.missing)
     sure = options.model == "rules" or "value" in roles or goal_of(model) not in (None, Goal())
     label = typed_label(options.rare, y)
     reading = {"kinds": model.kinds, "blanks": model.blanks, "sure": sure}
@@ -216,17 +191,17 @@ def fit(options: Namespace) -> None:
     test, test_weights = _part(table, split[1] if len(split[1]) else split[0], bool(weight))
     unchanged = rare_label(y.iloc[train], label, sample_weight=train_weights) == rare
     model.set_params(pos_label=label if unchanged else rare)
-    with _hearing(lambda: found.cautions):
+    with warnings.catch_warnings(record=True) as heard:
         model.fit(X.iloc[train], y.iloc[train], train_weights, **roles)
         told = {"by": by, "period": options.period, "cautions": notes, "whole": None if weight else X}
-        found: Review = review(model, X.iloc[test], y.iloc[test], sample_weight=test_weights, **told)
+        found = review(model, X.iloc[test], y.iloc[test], sample_weight=test_weights, **told)
         patterns = _patterns_table(found) if options.out else pd.DataFrame()
+    for text in [*notes, *(str(each.message) for each in heard if str(each.message) not in found.cautions)]:
+        warnings.warn(text, stacklevel=2)
 
     n_rows, n_rare = table.counts.sum(), table.counts[table.rare]
-    counted = f", which count as {n_rows:,}," if n_rows != len(X) else ""
-    print(
-        f"{printable(options.file.name)}: {len(X):,} rows{counted} and {X.shape[1]:,} columns besides {y.name!r}."
-    )
+    size = f"{len(X):,} rows" + (f", which count as {n_rows:,}," if n_rows != len(X) else "")
+    print(f"{printable(options.file.name)}: {size} and {X.shape[1]:,} columns besides {y.name!r}.")
     print(f"The rare class is {rare!r}, with {n_rare:,} rows ({n_rare / n_rows:.1%}).")
     print(f"{type(model).__name__} was fitted on {_split_text(table, *split)}\n")
     print(describe(found, notes), flush=True)

@@ -82,9 +82,7 @@ __all__ = ['MODELS', 'SETTINGS', 'make_parser', 'in_options', 'as_option', 'one_
 
 # %% ../../nbs/internals/cli/options.ipynb #e99fc32d
 def _add_reading(parser: argparse.ArgumentParser, later: bool) -> None:
-    add = parser.add_argument_group(
-        "reading the file", "Rarely needed: an error names the one to pass."
-    ).add_argument
+    add = parser.add_argument_group("reading the file", "An error names the one to pass.").add_argument
     switch, tabs = argparse.BooleanOptionalAction, {"tab": "\t", r"\t": "\t"}
     add("--encoding", metavar="NAME", help="for a file that is not Unicode, such as cp1252")
     add("--missing", **_MANY, metavar="WORD", help="a cell's text that means a missing value (repeatable)")
@@ -122,7 +120,7 @@ def _add_discover(parser: argparse.ArgumentParser) -> None:
     add("file", type=_path, metavar="FILE", help="a CSV, TSV, Excel, Parquet, ARFF or KEEL file")
     _add_labels(parser, required=True, by=False)
     add("--out", type=_path, metavar="FILE.csv", help="write the patterns and their figures")
-    add("--group", metavar="COLUMN", help="each row's entity, which counts as one case")
+    add("--group", dest="groups", metavar="COLUMN", help="each row's entity, which counts as one case")
     add("--alpha", type=_share, default=0.05, help="the chance of any false pattern (default: 0.05)")
     add("--max-length", type=_count, default=3, metavar="N", help="conditions in a pattern (default: 3)")
     add("--max-patterns", type=_count, default=10, metavar="N", help="patterns for a class (default: 10)")
@@ -141,7 +139,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=_count, default=0, metavar="N", help="seeds the hold-out and the model (default: 0)")
 
     add = parser.add_argument_group("the columns").add_argument
-    add("--group", metavar="COLUMN", help="each row's entity, which stays on one side of every split")
+    add("--group", dest="groups", metavar="COLUMN", help="each row's entity, which no split divides")
     add("--time", metavar="COLUMN", help="each row's date; the held-out rows are the latest")
     add("--value", metavar="COLUMN", help="each row's worth, of which the model catches the most")
     add("--weight", metavar="COLUMN", help="each row's weight; a whole weight of k acts as k equal rows")
@@ -198,15 +196,10 @@ def make_parser() -> argparse.ArgumentParser:
             _add_reading(own, later=True)
         return own
 
+    labelled = "FILE --target COLUMN [options]"
     later = "MODEL.json FILE [options]"
-    _add_fit(
-        command("fit", "FILE --target COLUMN [options]", "find patterns, and measure them on held-out rows")
-    )
-    _add_discover(
-        command(
-            "discover", "FILE --target COLUMN [options]", "find what tells the classes apart, and test it"
-        )
-    )
+    _add_fit(command("fit", labelled, "find patterns, and measure them on held-out rows"))
+    _add_discover(command("discover", labelled, "find what tells the classes apart, and test it"))
     add = command("predict", later, "add score, prediction and reasons to a file's rows").add_argument
     add("--out", type=_path, metavar="FILE", help=".csv, .tsv or .parquet (default: print CSV)")
     add("--wording", **_WORDING)
@@ -234,7 +227,8 @@ _ADVICE = {
     r", or keep its patterns and add the profile with model\.edit.*": ".",
     r"(?<!')\bpos_label\b": "--rare",
     r'\b(unknown|signs)="(\w+)"': r"--\1 \2",
-    r"\bteacher=True": "teacher=true",
+    r"Set (\w+)=True": r"Pass \1=true",
+    r"(monotone needs .* is nominal)\.": r"\1. Give its order with --kind COLUMN=A,B,C.",
     rf"(?<!')\b({_SET_ONLY})\b": r"--set \1",
 }
 

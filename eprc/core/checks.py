@@ -5,14 +5,21 @@
 # %% ../../nbs/internals/core/checks.ipynb #ecf39a18
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import inf
 from numbers import Integral, Real
 from typing import Any
 
 # %% auto #0
-__all__ = ['check_number']
+__all__ = ['listing', 'check_number']
 
 # %% ../../nbs/internals/core/checks.ipynb #509ffa1c
+def listing(names: Sequence[Any], most: int = 8) -> str:
+    """Some names in a message, which stays short however many there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
 def check_number(
     name: str, value: Any, low: float, high: float = inf, *, whole: bool = False, optional: bool = False
 ) -> None:

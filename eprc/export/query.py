@@ -34,10 +34,8 @@ def _named(stage: Stage) -> str:
 
 def select(results: dict[str, str], source: str, stages: list[Stage], dialect: Dialect) -> str:
     """The columns of `source`, which is known as `t`, and then the results."""
-    stages, added = (
-        [stage for stage in stages if stage],
-        _listed([f"{sql} AS {name}" for name, sql in results.items()]),
-    )
+    stages = [stage for stage in stages if stage]
+    added = _listed([f"{sql} AS {name}" for name, sql in results.items()])
     if dialect.omit:
         for stage in stages:
             source = f"(SELECT t.*,{_named(stage)}\nFROM {source}) AS t"
@@ -97,11 +95,8 @@ def find_columns(
 
     source, values = f"{'.'.join(map(quote, parts))} AS t", {name: f"t.{quote(name)}" for name in used}
     lowered = Counter(name.lower() for name in known)
-    mixed = [
-        name
-        for name in used
-        if PLAIN_NAME.fullmatch(name) and name != name.lower() and lowered[name.lower()] == 1
-    ]
+    mixed = [name for name in used if PLAIN_NAME.fullmatch(name) and name != name.lower()]
+    mixed = [name for name in mixed if lowered[name.lower()] == 1]
     if dialect.name != "postgres" or exact or not mixed:
         return source, values
     absent = ", ".join(

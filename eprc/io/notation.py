@@ -40,9 +40,7 @@ class Reading:
     def of(cls, X: Any) -> Reading:
         """What `read_table` noted on a table; nothing if the table came from elsewhere."""
         note = getattr(X, "attrs", {}).get("reading")
-        return (
-            msgspec.json.decode(note, type=cls) if isinstance(note, str) else msgspec.convert(note or {}, cls)
-        )
+        return msgspec.json.decode(note, type=cls) if isinstance(note, str) else cls()
 
 # %% auto #0
 __all__ = ['ALWAYS_MISSING', 'NO_VALUE', 'SHARE', 'Notation', 'Reading']

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..core.checks import listing
 from .notation import ALWAYS_MISSING, Reading
 
-MOST_NAMED = 8  # columns or values in one message
+MOST_NAMED = 8  # a fix that lists more columns or values is given only if there is no other
 
 
 class ReadError(ValueError):
@@ -29,20 +30,15 @@ class ReadError(ValueError):
     def of_columns(errors: dict[str, ReadError]) -> ReadError:
         """The first column's error, widened to the other columns that the same option mends."""
         problem, *fixes = next(iter(errors.values())).args
-        options = {fix[0] for fix in fixes}
-        alike = {name: e.args[1:] for name, e in errors.items() if options & {fix[0] for fix in e.args[1:]}}
-        if others := list(alike)[1:]:
-            more = f" and {len(others) - MOST_NAMED:,} more" if len(others) > MOST_NAMED else ""
-            problem += f" The same goes for {str(others[:MOST_NAMED])[1:-1]}{more}."
-        widened = []
-        for option, value, purpose in fixes:
+        offers = {name: {fix[0]: fix[1] for fix in error.args[1:]} for name, error in errors.items()}
+        alike = [name for name, offer in offers.items() if any(fix[0] in offer for fix in fixes)]
+        problem += f" The same goes for {listing(alike[1:])}." if alike[1:] else ""
+        for at, (option, value, purpose) in enumerate(fixes):
             if isinstance(value, list):
-                value = [
-                    *{each: 0 for own in alike.values() for fix in own if fix[0] == option for each in fix[1]}
-                ]
-            widened.append((option, value, purpose))
-        short = [fix for fix in widened if not isinstance(fix[1], list) or len(fix[1]) <= MOST_NAMED + 1]
-        return ReadError(problem, *(short or widened))
+                values = [each for name in alike for each in offers[name].get(option, [])]
+                fixes[at] = option, list(dict.fromkeys(values)), purpose
+        short = [fix for fix in fixes if not isinstance(fix[1], list) or len(fix[1]) <= MOST_NAMED]
+        return ReadError(problem, *(short or fixes))
 
     def __str__(self) -> str:
         return self.sentence(lambda option, value: f"{option}={value!r}")
