@@ -36,9 +36,7 @@ def _table(section: Section | None) -> list[str]:
 def describe(found: Review, said: Collection[str] = ()) -> str:
     """A model's patterns, its figures on some rows, and the cautions that have not been `said` yet."""
     model = found.model
-    voting = (
-        f"{len(model.patterns_):,} patterns vote. These are the best short ones for {model.pos_label_!r}."
-    )
+    voting = f"{len(model.patterns_):,} patterns vote. The best short ones for {model.pos_label_!r} follow."
     parts = [
         [str(replace(model.card(), cautions=())) if hasattr(model, "card") else voting],
         [] if hasattr(model, "risk_table") else _table(evidence_section(found)),

@@ -73,9 +73,8 @@ def parse_dates(texts: pa.Array, day_first: bool) -> pd.Series[Any]:
 def parse_times(texts: pa.Array) -> pd.Series[Any]:
     """The texts as durations, a time of day being that since midnight; missing where one is neither."""
     written, clock = texts.to_pandas(), matching(texts, TIME)
-    instants = parse_dates(pa.array("2000-01-01 " + written.where(clock, ""), pa.string()), False).where(
-        clock
-    )
+    dated = pa.array("2000-01-01 " + written.where(clock, ""), pa.string())
+    instants = parse_dates(dated, day_first=False).where(clock)
     durations = pd.to_timedelta(written.where(matching(texts, DURATION) & instants.isna()), errors="coerce")
     return (instants - pd.Timestamp("2000-01-01")).fillna(durations.dt.as_unit("us"))
 

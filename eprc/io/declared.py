@@ -82,9 +82,8 @@ def arff_table(lines: Iterable[str]) -> pd.DataFrame:
         weighted = " Rows with weights are not read." if re.search(r"\{[\d.\s]+\}\s*$", problem) else ""
         raise ReadError(f"This is not valid ARFF or KEEL: {problem}{weighted}") from None
     rows = pd.DataFrame(content["data"], columns=list(kinds := dict(content["attributes"])), dtype=object)
-    return pd.DataFrame(
-        {name: _arff_column(kind, rows[name], dates.get(name)) for name, kind in kinds.items()}
-    )
+    columns = {name: _arff_column(kind, rows[name], dates.get(name)) for name, kind in kinds.items()}
+    return pd.DataFrame(columns)
 
 # %% auto #0
 __all__ = ['arff_table', 'parquet_grids', 'folder_grids', 'declared_columns']
@@ -128,9 +127,7 @@ def folder_grids(folder: Path) -> Iterator[Grid]:
         own = [part.physical_schema for part in found.get_fragments()]
         schema = pa.unify_schemas(own, promote_options="permissive")
     except (ValueError, pa.ArrowTypeError) as error:
-        raise ReadError(
-            f"A folder must hold the Parquet parts of one table, and no other file ({error})."
-        ) from None
+        raise ReadError(f"A folder must hold only the Parquet parts of one table ({error}).") from None
     codes = set(re.findall(r"([^/=]+)=0\d+/", "\n".join(found.files)))
     for key in found.partitioning.schema if found.partitioning else ():
         if key.name not in schema.names:

@@ -173,9 +173,8 @@ def records(grids: Callable[[], Iterable[Grid]], header: Header, skip_footer: in
     filled = body[~rows_like(body.cells)]
 
     def above() -> Iterator[Grid]:
-        return (
-            grid[(grid.numbering > header.end) & (grid.numbering < filled.numbering[-1])] for grid in grids()
-        )
+        last = filled.numbering[-1]
+        return (grid[(grid.numbering > header.end) & (grid.numbering < last)] for grid in grids())
 
     if skip_footer is None and len(filled) > 2 and _ends_with_totals(filled, above):
         note(f"Left out the totals in {filled.locate(-1)}.")
