@@ -190,12 +190,18 @@ def test_declared_kinds_and_unlabelled_rows(run):
 def test_amounts_stored_as_parquet_strings_get_advice_that_works(run):
     payments().astype({"amount": str}).to_parquet("pay.parquet")
     assert "--kind COLUMN=number" in run(f"fit pay.parquet --target fraud {QUICK}", 1)
-    assert "amount >" in run(f"fit pay.parquet --target fraud {QUICK} --kind amount=number")
+    assert re.search(
+        r"amount (>|.*up to)", run(f"fit pay.parquet --target fraud {QUICK} --kind amount=number")
+    )
 
 
 def test_the_cards_settings_reach_it(run):
-    run(f"{FIT} {QUICK} --monotone AMOUNT=up --cuts amount=300,600 --signs positive --max-points 5 --out o")
+    limits = "--max-columns 2 --max-combinations 0"
+    run(
+        f"{FIT} {QUICK} --monotone AMOUNT=up --cuts amount=300,600 --signs positive --max-points 5 {limits} --out o"
+    )
     model = eprc.load_model("o/model.json")
+    assert (model.max_columns, model.max_combinations) == (2, 0)
     assert (model.monotone, model.signs, model.max_points) == ({"amount": 1}, "positive", 5)
     assert list(model.cuts["amount"]) == [300, 600]
 

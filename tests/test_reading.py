@@ -588,3 +588,11 @@ def test_durations(read, column):
     with pytest.raises(ReadError, match="should hold times, but has '90'"):
         column(["90"], like=read(sheet))
     assert column(["", ""], like=read(sheet)).isna().all()
+
+
+def test_an_opendocument_sheet(read):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = "".join(f"<table:table-row>{cell(a)}{cell(b)}</table:table-row>" for a, b in ("xk", "1a", "2b"))
+    members = {"mimetype": "application/vnd.oasis.opendocument.spreadsheet", "META-INF/manifest.xml": "<a/>"}
+    members["content.xml"] = f'<a><table:table table:name="S">{rows}</table:table></a>'
+    assert read(zipped(members)).to_dict("list") == {"x": [1, 2], "k": ["a", "b"]}

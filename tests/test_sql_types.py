@@ -60,7 +60,7 @@ def database(request, tmp_path_factory):
 
 def model(values, texts):
     X = pd.DataFrame({"x": values})
-    kinds = {"x": "number"} if X.x.dtype.kind in "if" else {} if X.x.dtype == bool else {"x": "category"}
+    kinds = {"x": "number"} if X.x.dtype.kind in "ifm" else {} if X.x.dtype == bool else {"x": "category"}
     table = eprc.Table.from_data(X, X.index == 0, pos_label=True, kinds=kinds)
     return eprc.PatternSet.from_patterns(texts, table, [True] * len(texts)).reweigh(
         2 ** np.arange(len(texts))
@@ -137,3 +137,15 @@ def test_a_type_that_cannot_hold_the_categories_stops_the_query(database):
         stored(database, kind, values)
         with pytest.raises(Exception, match="column x should hold text"):
             scores(database, model(["ja", "nein"], ['x = "ja"']))
+
+
+def test_times_of_day_and_durations(database):
+    clock = "TIME, INTERVAL, TEXT" if database.dialect in ("duckdb", "postgres") else "TIME, TEXT"
+    X = pd.DataFrame({"x": TIMES})
+    table = eprc.Table.from_data(X, [True, False], pos_label=True, kinds={"x": "number"})
+    agree(
+        database, clock, TIMES, eprc.PatternSet.from_patterns(["x > 1.25"], table, [True]).reweigh(1), [0, 1]
+    )
+    if database.dialect != "sqlite":  # which has no such type
+        kind, spans = "TIME" if database.dialect == "mysql" else "INTERVAL", ["24:00:00", "26:00:00"]
+        agree(database, kind, spans, model(pd.to_timedelta(spans), ["x > 86400"]), [0, 1])

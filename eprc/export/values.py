@@ -134,15 +134,9 @@ class ColumnSQL:
                 return f"{value} {'<>' if condition.negated else '='} {members[0]}"
             return f"{value} {'NOT IN' if condition.negated else 'IN'} ({', '.join(members)})"
         if isinstance(condition, Range):
-            tests = []
-            if condition.low > -inf:
-                tests.append(
-                    f"{value} {'>=' if condition.low_included else '>'} {dialect.number(condition.low)}"
-                )
-            if condition.high < inf:
-                tests.append(
-                    f"{value} {'<=' if condition.high_included else '<'} {dialect.number(condition.high)}"
-                )
+            above, below = ">=" if condition.low_included else ">", "<=" if condition.high_included else "<"
+            tests = [f"{value} {above} {dialect.number(condition.low)}"] if condition.low > -inf else []
+            tests += [f"{value} {below} {dialect.number(condition.high)}"] if condition.high < inf else []
             return " AND ".join(tests) or f"{value} IS NOT NULL"
         if condition.negated:
             return f"{value} IS NOT NULL"
@@ -179,9 +173,7 @@ class ColumnSQL:
         if self.column.unit:  # a bare number may be in any unit, so only a time is taken
             numbers = [self._time()]
         elif self.column.typical in (0, 1, None):  # it may be a flag
-            numbers += [
-                (f"LOWER({self.text}) = '{word}'", str(at)) for at, word in enumerate(["false", "true"])
-            ]
+            numbers += [(f"LOWER({self.text}) = 'false'", "0"), (f"LOWER({self.text}) = 'true'", "1")]
         branches = [*numbers, (f"{value} IS NULL OR LOWER(TRIM({self.text})) IN {words}", gap)]
         return case(branches, dialect.double.format(self._fail("times" if self.column.unit else "numbers")))
 
@@ -215,22 +207,17 @@ class ColumnSQL:
         column, dialect, key = self.column, self.dialect, f"key__{self.alias}"
         gap, other = self._reads_as(column.blank), self._reads_as(-1)
         lookup = dict(column.lookup)
+        blanks = [*ALWAYS_MISSING, *self.reading.missing] if self.reading != Reading() else []
+        blanks = [match_key(word, column.matching) for word in blanks]
         if column.binary:
-            lookup = (
-                dict.fromkeys(NO_NUMBER, column.blank) | lookup | {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
-            )
+            blanks += NO_NUMBER
+            lookup |= {"0.0": 0, "1.0": 1, "0e0": 0, "1.0e0": 1}
             other = dialect.text.format(self._fail("true or false"))
         if self.holds_codes:
-            lookup = dict.fromkeys(["", "nan", "NaN"], column.blank) | {
-                k: p for k, p in lookup.items() if not _CODE.match(k)
-            }
-        if self.reading != Reading():
-            words = [*ALWAYS_MISSING, *self.reading.missing]
-            lookup = (
-                dict.fromkeys((match_key(word, column.matching) for word in words), column.blank) | lookup
-            )
+            blanks += ["", "nan", "NaN"]
+            lookup = {text: at for text, at in lookup.items() if not _CODE.match(text)}
         keys = defaultdict(list)
-        for text, position in lookup.items():
+        for text, position in (dict.fromkeys(blanks, column.blank) | lookup).items():
             keys[self._reads_as(position)].append(text)
         branches = [(f"{self.source} IS NULL", gap), *self._of_another_type(key)]
         branches += [(self._spelt(key, texts), label) for label, texts in keys.items() if label != other]

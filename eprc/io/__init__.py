@@ -19,6 +19,7 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
+from ..core.checks import listing
 from .cells import Grid, matching, rows_like
 from .declared import declared_columns
 from .kinds import TextColumn, in_training_unit, infer_kind, read_column
@@ -42,8 +43,7 @@ def find_column(name: str, names: Iterable[str]) -> str:
         return same[0]
     folded = {_folded(each): each for each in names}
     near = same or [folded[key] for key in difflib.get_close_matches(_folded(name), folded, 1)]
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"The columns are {listed}."
+    hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"The columns are {listing(names)}."
     raise ReadError(f"There is no column {name!r}. {hint}")
 
 

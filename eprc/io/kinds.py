@@ -110,12 +110,13 @@ class TextColumn:
     def refuse(self, chosen: NDArray[np.bool_], holds: str, may_be_text: bool) -> None:
         """Stop if any value is chosen, as one that is not what the rest of the column holds."""
         if words := self.values.texts.filter(chosen).unique().to_pylist():
-            few = len(words) <= 5 and max(map(len, words)) <= 40 and self.name not in self.options.complete
+            complete = self.name in self.options.complete
+            few = len(words) <= 5 and max(map(len, words)) <= 40 and not complete
             fixes = [("missing", words, "to treat that as missing")] if few else []
             fixes += [("text", [self.name], "to read it as categories")] if may_be_text else []
             others = f" and {len(words) - 1:,} other such values" if len(words) > 1 else ""
             problem = f"Column {self.name!r} should hold {holds}, but has {self.example(chosen)}{others}."
-            raise ReadError(problem if fixes else f"{problem} Correct the file.", *fixes)
+            raise ReadError(f"{problem} Correct the file." if complete else problem, *fixes)
 
 # %% ../../nbs/internals/io/kinds.ipynb #21a7b99d
 def infer_kind(column: TextColumn) -> str:
@@ -216,9 +217,8 @@ def in_training_unit(name: str, values: Any, found: Notation, options: Options) 
 def _truth(column: TextColumn) -> Any:
     """A column as truth values, which are nullable only if some are missing."""
     true = matching(column.values.texts, r"(?i:true|t)|1(\.0)?")
-    column.refuse(
-        ~true & ~matching(column.values.texts, r"(?i:false|f)|0(\.0)?"), "true or false", may_be_text=False
-    )
+    false = matching(column.values.texts, r"(?i:false|f)|0(\.0)?")
+    column.refuse(~(true | false), "true or false", may_be_text=False)
     return column.values.spread(true if (column.values.codes >= 0).all() else pd.array(true, "boolean"))
 
 
