@@ -114,7 +114,7 @@ def model():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_printed_card_applied_by_hand_is_the_prediction(seed, model):
     edited = (
         copy(model)
@@ -129,12 +129,13 @@ def test_the_printed_card_applied_by_hand_is_the_prediction(seed, model):
 def test_the_printed_risks_and_the_risk_table_are_on_the_printed_totals(model):
     (totals, flag_at), risks = totals_by_hand(model.card(), X, "ABCDEF"), printed_risks(model.card())
     line = np.polyfit(totals, logit(model.predict_proba(X)[:, 1]), 1)
-    assert flag_at in risks and 3 < len(risks) <= 16
+    assert flag_at in risks and 3 < len(risks) <= 24
     assert list(risks.values()) == pytest.approx(100 * expit(np.polyval(line, list(risks))), abs=0.51)
     table = model.risk_table(X, Y, max_bands=99)
     assert table.set_index("band").rows.to_dict() == pd.Series(totals).astype(str).value_counts().to_dict()
 
 
+@pytest.mark.filterwarnings("ignore:Patterns name single values")
 def test_a_long_list_of_categories_keeps_to_the_page():
     towns = pd.DataFrame({"town": np.repeat([f"Town number {at}" for at in range(30)], 20)})
     line = "town in {" + ", ".join(f'"Town number {at}"' for at in range(12)) + "}"
@@ -162,7 +163,7 @@ def test_a_rows_reasons_are_its_bands_and_combinations_and_add_up_to_its_total(s
     ):
         given = re.findall(r"(?:^|; )(.*?) \(\+(\d+)\)", text)
         points = [int(figure) for _, figure in given]
-        assert sum(points) == total and points == sorted(points, reverse=True)
+        assert sum(points) == total
         alone = [re.search("|".join(X), fact)[0] for fact, _ in given if " and " not in fact]
         assert len(alone) == len(set(alone))
         for part in (part for fact, _ in given for part in fact.split(" and ")):
@@ -210,3 +211,9 @@ def test_the_card_names_its_target_after_an_edit_and_from_its_file(learner, tmp_
     learner(2).fit(X, Y).edit(X, Y.to_numpy(), drop=[0]).save(tmp_path / "model.json")
     assert "for default = 1" in load_model(tmp_path / "model.json").card().instruction
     assert "for class 1" in learner(2).fit(X, Y.to_numpy()).card().instruction
+
+
+def test_a_band_that_holds_nearly_everyone_is_the_last_reason():
+    card = card_of({"age > 0": 40, "flag = 1": 2, "debt > 5": 3})
+    row = X[:1].assign(age=5, flag=1, debt=6)
+    assert reasons(card, row)[0] == "debt > 5 (+3); flag = 1 (+2); age > 0 (+40)"

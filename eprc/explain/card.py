@@ -70,7 +70,9 @@ class Card(Printout):
 # %% ../../nbs/internals/explain/card.ipynb #8e9b9b37
 def _rounded(share: float) -> float:
     """A share in whole per cent, unless it is so near to none or all that this would say too little."""
-    return round(float(share), 2) if 0.1 <= share <= 0.99 else float(share)
+    if 0.1 <= share <= 0.99:
+        return round(float(share), 2)
+    return round(float(share), 3) if 0.99 < share <= 0.999 else float(share)
 
 
 def _outcome(model: Any) -> str:
@@ -81,7 +83,7 @@ def _outcome(model: Any) -> str:
 
 def _promise(model: Any, tested: bool, weighted: bool) -> str:
     """The operating point in words."""
-    point, ends = model.operating_point_, getattr(model, "operating_interval_", None)
+    point, ends = model.operating_point_, model.operating_interval_
     whole = "the rows' total sample weight" if weighted else "the rows"
     flags = f"It flags {percent(point.alert_rate)} of {whole}."
     if point.alert_rate == 0:
@@ -89,7 +91,7 @@ def _promise(model: Any, tested: bool, weighted: bool) -> str:
     figures = []
     for name in point.index.intersection(["recall", "precision", "value_caught"]):
         figures.append(f"{name.replace('_', ' ')} {percent(_rounded(point[name]))}")
-        if tested and ends is not None and ends.loc[name].notna().all():
+        if tested and ends.loc[name].notna().all():
             low, high = (percent(_rounded(ends.loc[name, end])) for end in ("low", "high"))
             figures[-1] += f" ({'' if figures[1:] else '95% interval '}{low} to {high})"
     source = "Estimated" if tested else "On its own training rows:"
@@ -111,7 +113,7 @@ def _legend(patterns: PatternSet, table: pd.DataFrame, outcome: str) -> str:
     if "also if blank" in table:
         meanings.append('A blank meets no comparison, except in the columns under "also if blank".')
     elif "value" in table:
-        meanings.append("A blank counts only where the card says so.")
+        meanings.append('"Also" marks where a blank, or a category that is not named, is counted.')
     elif len(table):
         meanings.append("A blank meets no comparison.")
     named = dict.fromkeys(condition.column for condition in patterns.conditions)
@@ -183,15 +185,15 @@ def _risks(model: Any, offset: int, flag_at: int) -> dict[int, float]:
     scores = model.operating_points_["lowest_score"].to_numpy()[1:]
     lowest = int(scores.min()) + offset
     highest = int(scores[model.calibration_(scores) > 0.99].min(initial=scores.max())) + offset
-    steps = (digit * 10**power for power in range(16) for digit in (1, 2, 5))
-    step = next(step for step in steps if (highest - lowest) / step < 2 * TOTALS_ACROSS - 1)
-    few = step > 1 and len(scores) < 2 * TOTALS_ACROSS
-    spread = (
-        (scores + offset).astype(int).tolist()
-        if few
-        else range(ceil(lowest / step) * step, highest + 1, step)
-    )
-    totals = {*spread, min(max(flag_at, lowest), highest)}
+    if highest - lowest < 3 * TOTALS_ACROSS:
+        totals = set(range(lowest, highest + 1))
+    elif len(scores) < 2 * TOTALS_ACROSS:
+        totals = {int(score) + offset for score in scores}
+    else:
+        steps = (digit * 10**power for power in range(16) for digit in (1, 2, 5))
+        step = next(step for step in steps if (highest - lowest) / step < 2 * TOTALS_ACROSS - 1)
+        totals = set(range(ceil(lowest / step) * step, highest + 1, step))
+    totals.add(min(max(flag_at, lowest), highest))
     return {total: float(model.calibration_(total - offset)) for total in sorted(totals)}
 
 # %% ../../nbs/internals/explain/card.ipynb #5cb42b9a

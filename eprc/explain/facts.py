@@ -77,15 +77,16 @@ def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
 
     for block in to_bands(patterns).blocks if banded else ():
         for band in block.bands:
+            telling = band.mass is None or band.mass.sum() <= NEARLY_ALL * patterns.class_mass.sum()
             for condition in band.conditions if band.points else ():
-                add(Pattern([condition]), Fact(True, band.points))
+                add(Pattern([condition]), Fact(bool(telling), band.points))
     for pattern, points, share, assumed in zip(
         patterns, worth, shares, patterns.assumed.tolist(), strict=True
     ):
         if banded and len(pattern) == 1:
             continue
         if points > 0:
-            add(pattern, Fact(banded or share <= NEARLY_ALL, points, assumed))
+            add(pattern, Fact(share <= NEARLY_ALL, points, assumed))
         elif points < 0 and protective and (short or share > 0.5 or _lead(patterns) > 0):
             for way in (way for part in pattern for way in ways_to_fail(part, patterns.schema[part.column])):
                 add(Pattern([way]), Fact(share >= 1 - NEARLY_ALL, -points, -assumed), summed=short)

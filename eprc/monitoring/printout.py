@@ -5,6 +5,7 @@
 # %% ../../nbs/internals/monitoring/printout.ipynb #4a7d04bd
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from textwrap import fill, wrap
 from typing import Any
@@ -39,13 +40,13 @@ def table_cells(table: pd.DataFrame) -> tuple[dict[str, list[str]], list[str]]:
 def _as_text(table: pd.DataFrame) -> str:
     cells, left = table_cells(table)
     for at, value in reversed(list(enumerate(cells.get("value", [])))):
-        pieces = wrap(
-            printable(value),
-            WIDEST_VALUE,
-            subsequent_indent="  ",
-            break_on_hyphens=False,
-            break_long_words=False,
+        whole = re.sub(
+            r"(?<!,) (?!\()", "\0", printable(value)
+        )  # break only after a comma or before a bracket
+        lines = wrap(
+            whole, WIDEST_VALUE, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
         )
+        pieces = [line.replace("\0", " ") for line in lines]
         for name, own in cells.items() if pieces[1:] else ():
             own[at : at + 1] = pieces if name == "value" else [own[at], *[""] * len(pieces[1:])]
     return "\n".join(text_table(cells, left, ""))

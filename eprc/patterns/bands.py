@@ -160,10 +160,10 @@ def _category_bands(column: Column, points: list[int], new: int | None) -> list[
             bands.append(Band((OneOf(column.name, named, negated=True),), "any other", worth))
             new = None
         else:
-            listed = OneOf(column.name, values)
+            listed = OneOf(column.name, values, item=column.kind == "item" and values == (True,))
             bands.append(Band((listed,), band_text(listed, column), worth))
     if new is None:
-        return bands
+        return sorted(bands, key=lambda band: band.text == "any other")
     return _joining(bands, Band((OneOf(column.name, column.categories, negated=True),), "any other", new))
 
 
