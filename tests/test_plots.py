@@ -45,6 +45,7 @@ DRAWINGS = {
     "scores_by_class": lambda m, X, y, **ax: plots.scores_by_class(y, m.rare_score(X), **ax),
     "roc_curve": lambda m, X, y, **ax: plots.roc_curve(y, m.rare_score(X), threshold=0, **ax),
     "precision_recall_curve": lambda m, X, y, **ax: plots.precision_recall_curve(y, m.rare_score(X), **ax),
+    "decision_curve": lambda m, X, y, **ax: plots.decision_curve(y, X["vibration"].abs() / 20, **ax),
     "reliability": lambda m, X, y, **ax: plots.reliability(y, X["vibration"].abs() / 20, **ax),
     "cuts": lambda m, X, y, **ax: plots.cuts(X, y, COLUMN, **ax),
     "decision_regions": lambda m, X, y, **ax: plots.decision_regions(m, X, y, **ax),
@@ -60,6 +61,7 @@ def test_every_plot_is_listed_here():
         "GREY",
         "critical_difference",
         "risk_table",
+        "odds_ratios",
     }
 
 

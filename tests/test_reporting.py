@@ -47,7 +47,7 @@ def page_of(model, X, y, tmp_path, **options):
 
 def table_of(page, title):
     """A section's table, with each entry's small note after a bar."""
-    body = page.split(f"<h2>{title}")[1].split("</table>")[0].replace("<small>", "|").replace("</small>", "")
+    body = page.split(f"<h2>{title}")[1].split("</table>")[0].replace(" <small>", "|").replace("</small>", "")
     return pd.DataFrame(
         dict(re.findall('data-name="(.*?)".*?>(.*?)</td>', row, re.S)) for row in body.split("<tr>")[2:]
     )
@@ -276,8 +276,13 @@ def test_each_pattern_has_the_rare_rate_with_and_without_it(tmp_path):
 
 
 def test_a_card_is_shown_in_bands_and_on_its_totals(tmp_path):
-    model = eprc.PatternScorecard(2, require=["amount > 0.5", "amount > 0.2"]).fit(*rows(0))
-    X, y = rows(1)
+    X = rows(1)[0]
+    y = np.where(
+        np.random.default_rng(0).random(400) < 0.02 + 0.2 * (X.amount > 0.2) + 0.3 * (X.amount > 0.5),
+        LABEL,
+        "ok",
+    )
+    model = eprc.PatternScorecard(2, require=["amount > 0.5", "amount > 0.2"]).fit(X, y)
     page, band = page_of(model, X, y, tmp_path), pd.cut(X.amount, [0, 0.2, 0.5, 1])
     found = table_of(page, "The evidence")
     assert found["rows"].astype(int).tolist() == band.value_counts(sort=False).tolist()

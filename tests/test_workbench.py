@@ -120,8 +120,23 @@ def test_budget_and_threshold_follow_each_other(card, unrendered):
     assert budget.label == "not set here" and workbench.figures["alert_rate"] == 1
     assert workbench.set(alert_budget=0.123).controls["alert_budget"].label == "12.3%"
     press(workbench, "Undo all changes")
-    assert workbench.model.patterns_ is card.patterns_ and budget.label == "not set here"
+    assert str(workbench.model.card()) == str(card.card()) and budget.label == "not set here"
     assert card.card().verdict == f"Flag at {threshold.value:.0f} or more."
+
+
+@pytest.mark.parametrize("goal", [{"alert_budget": 0.05}, {"min_recall": 0.6}])
+def test_switching_a_line_keeps_the_goal_until_a_threshold_is_set(card, goal, unrendered):
+    workbench = eprc.explore(card.at(**goal), X, y).switch_off(0)
+    (name, level), edited = *goal.items(), workbench.model
+    assert edited.get_params()[name] == level and "follows the goal" in workbench.top.headline.value
+    assert (
+        workbench.figures["alert_rate"] <= level
+        if name == "alert_budget"
+        else workbench.figures["recall"] >= level
+    )
+    by_hand = workbench.set(flag_at=7).model
+    assert by_hand.get_params()[name] is None and by_hand.card().verdict == "Flag at 7 or more."
+    assert "follows the goal" not in workbench.switch_on(0).top.headline.value
 
 
 def test_a_card_is_one_page_under_its_bands(unrendered):
@@ -330,4 +345,4 @@ def test_bad_input_is_named_and_changes_nothing(card, unrendered):
             workbench.set(**change)
     with pytest.raises(ValueError, match="position"):
         workbench.switch_off([0, 99])
-    assert workbench.bench.on.all() and workbench.model.patterns_ is card.patterns_
+    assert workbench.bench.on.all() and str(workbench.model.card()) == str(card.card())

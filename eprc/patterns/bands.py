@@ -12,6 +12,7 @@ from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..core import Array
 from . import PatternSet
@@ -21,7 +22,7 @@ from ..table import Rows
 from ..table.columns import Column
 
 # %% auto #0
-__all__ = ['FEW_CATEGORIES', 'Band', 'Block', 'Combination', 'Bands', 'band_text', 'is_run', 'to_bands']
+__all__ = ['FEW_CATEGORIES', 'Band', 'Block', 'Combination', 'Bands', 'band_text', 'is_run', 'to_bands', 'band_list']
 
 # %% ../../nbs/internals/patterns/bands.ipynb #a8ca593b
 class Band(NamedTuple):
@@ -237,3 +238,18 @@ def to_bands(patterns: PatternSet) -> Bands:
         blocks.append(block._replace(bands=bands))
         offset -= least
     return Bands(tuple(blocks), tuple(combinations), scaled(offset), scaled(offset + 1))
+
+
+def band_list(patterns: PatternSet, rows: Rows | None = None) -> pd.DataFrame:
+    """Each `band` and combination by name, with its `points`, `counts`, `lines`, and its `cover` of any rows."""
+    bands, entries = to_bands(patterns), []
+    for block in bands.blocks:
+        where = np.zeros(0) if rows is None else block.locate(rows)
+        for at, band in enumerate(block.bands):
+            entries.append(
+                (f"{block.column}: {band.text}", band.points, band.counts, block.lines, where == at)
+            )
+    for line, pattern, points in bands.combinations:
+        cover = np.zeros(0, bool) if rows is None else patterns[[line]].matches(rows)[:, 0]
+        entries.append((str(pattern), points, patterns.counts[line], (line,), cover))
+    return pd.DataFrame(entries, columns=["band", "points", "counts", "lines", "cover"])

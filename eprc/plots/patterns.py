@@ -5,19 +5,19 @@
 # %% ../../nbs/internals/plots/patterns.ipynb #ff538679
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from sklearn.utils.validation import check_is_fitted
 
-from ..core import Array
 from ..core.checks import check_number
 from ..models.rules import PatternRules
 from ..models.scorecard import PatternScorecard
 from ..patterns import PatternSet, pattern_texts
-from ..patterns.bands import to_bands
+from ..patterns.bands import band_list, to_bands
 from eprc.plots.look import (
     GREY,
     OTHER,
@@ -52,53 +52,28 @@ def patterns_of(model: Any) -> PatternSet:
     return model.patterns_
 
 # %% ../../nbs/internals/plots/patterns.ipynb #2dacf116
-class _Bars(NamedTuple):
-    """The entries to draw from the top down, how many there are in all, and what the bars stand for."""
-
-    texts: list[str]
-    lengths: Array
-    labels: Array
-    counts: list[Array | None]
-    n_entries: int
-    meaning: str
-
-
-def _band_bars(patterns: PatternSet, top: int | None) -> _Bars:
-    """The bands and combinations of a card that score anything."""
-    bands = to_bands(patterns)
-    entries = [
-        (f"{block.column}: {band.text}", band.points, band.counts)
-        for block in bands.blocks
-        for band in block.bands
-        if band.points
-    ]
-    entries += [(str(pattern), points, patterns.counts[line]) for line, pattern, points in bands.combinations]
-    points = np.array([entry[1] for entry in entries])
-    chosen = np.sort(np.argsort(-np.abs(points), kind="stable")[:top])
-    labels = np.where(points[chosen] > 0, patterns.rare, 1 - patterns.rare)
-    meaning = f"points for {class_name(patterns.classes[patterns.rare])}\nFlag at {bands.flag_at} or more"
-    texts, counts = [entries[at][0] for at in chosen], [entries[at][2] for at in chosen]
-    return _Bars(texts, points[chosen], labels, counts, len(entries), meaning)
-
-
-def _pattern_bars(model: Any, patterns: PatternSet, top: int) -> _Bars:
-    """The first rules, or the weightiest patterns for and against the rare class in turn."""
-    signed = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
-    if isinstance(model, PatternRules):
-        chosen, meaning = np.arange(len(signed))[:top], "estimated precision\nAny one rule flags a row"
+def _bars(model: Any, patterns: PatternSet, top: int | None) -> tuple[pd.DataFrame, str]:
+    """The entries to draw from the top down, and what the bars stand for."""
+    name = class_name(patterns.classes[patterns.rare])
+    if isinstance(model, PatternScorecard) and len(patterns.classes) == 2:
+        bars = band_list(patterns).query("points != 0").assign(label=patterns.rare)
+        chosen = np.sort(np.argsort(-bars["points"].abs().to_numpy(), kind="stable")[:top])
+        meaning = f"points for {name}\nFlag at {to_bands(patterns).flag_at} or more"
     else:
+        signed = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
+        columns = {"band": pattern_texts(patterns), "points": signed, "label": patterns.labels}
+        bars = pd.DataFrame(columns).assign(counts=list(patterns.counts))
         order = np.argsort(-np.abs(signed), kind="stable")
         turn = np.where(signed[order] > 0, np.cumsum(signed[order] > 0), np.cumsum(signed[order] <= 0))
-        chosen = order[np.argsort(turn, kind="stable")[:top]]
-        chosen = chosen[np.argsort(-signed[chosen], kind="stable")]
-        meaning = f"weight against or for {class_name(patterns.classes[patterns.rare])}"
-        if patterns.start is not None and len(patterns.classes) == 2:
+        chosen = order[np.argsort(turn, kind="stable")[: top or 12]]
+        chosen, meaning = chosen[np.argsort(-signed[chosen], kind="stable")], f"weight against or for {name}"
+        if isinstance(model, PatternRules):
+            chosen, meaning = np.arange(len(chosen)), "estimated precision\nAny one rule flags a row"
+        elif patterns.start is not None and len(patterns.classes) == 2:
             start = patterns.start[patterns.rare] - patterns.start[1 - patterns.rare]
             meaning += f"\nStart at {start:+.4g}; flagged above 0"
-    shown = patterns[chosen]
-    return _Bars(
-        pattern_texts(shown), signed[chosen], shown.labels, list(shown.counts), len(patterns), meaning
-    )
+    rest = f"\n({len(chosen)} of {len(bars):,} patterns)" if len(chosen) < len(bars) else ""
+    return bars.iloc[chosen], meaning + rest
 
 # %% ../../nbs/internals/plots/patterns.ipynb #5501bbe7
 def card(model: Any, *, top: int | None = None, width: int = 48, ax: Axes | None = None) -> Axes:
@@ -116,27 +91,25 @@ def card(model: Any, *, top: int | None = None, width: int = 48, ax: Axes | None
     """
     check_number("top", top, 1, whole=True, optional=True)
     patterns = patterns_of(model)
-    banded = isinstance(model, PatternScorecard) and len(patterns.classes) == 2
-    bars = _band_bars(patterns, top) if banded else _pattern_bars(model, patterns, top or 12)
-    if not bars.texts:
+    bars, meaning = _bars(model, patterns, top)
+    if bars.empty:
         return say(axes(ax, 5, 1), "There are no patterns.")
-    texts = [wrapped(text, width) for text in bars.texts]
+    texts = [wrapped(text, width) for text in bars.band]
     ax = axes(ax, 8, 1.3 + list_height(texts))
     heights = list_down(ax, texts)
-    colours = np.array(class_colours(len(patterns.classes), patterns.rare))[bars.labels]
-    colours = np.where((bars.labels == patterns.rare) & (bars.lengths < 0), OTHER, colours)
+    colours = np.array(class_colours(len(patterns.classes), patterns.rare))[bars.label]
+    colours = np.where((bars.label == patterns.rare) & (bars.points < 0), OTHER, colours)
     form = "{:.0f}%" if isinstance(model, PatternRules) else "{:+.3g}"
-    drawn = ax.barh(heights, bars.lengths, 1.2, color=colours)
-    ax.bar_label(drawn, list(map(form.format, bars.lengths)), padding=2, fontsize="small")
+    drawn = ax.barh(heights, bars.points, 1.2, color=colours)
+    ax.bar_label(drawn, list(map(form.format, bars.points)), padding=2, fontsize="small")
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.use_sticky_edges = False
     ax.margins(x=0.3)
-    ax.set(xticks=[], xlim=(0 if bars.lengths.min() > 0 else None, None))
+    ax.set(xticks=[], xlim=(0 if bars.points.min() > 0 else None, None))
     ax.spines[["left", "bottom"]].set_visible(False)
     counts = ["" if row is None else f"{row[patterns.rare]:,} of {row.sum():,}" for row in bars.counts]
     list_beside(ax, heights, counts, f"{class_name(patterns.classes[patterns.rare])} among\ntraining matches")
-    rest = f"\n({len(texts)} of {bars.n_entries:,} patterns)" if len(texts) < bars.n_entries else ""
-    ax.set_xlabel(bars.meaning + rest)
+    ax.set_xlabel(meaning)
     return finished(ax)
 
 # %% ../../nbs/internals/plots/patterns.ipynb #108af263

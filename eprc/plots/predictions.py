@@ -34,19 +34,14 @@ from eprc.plots.look import (
     share_text,
 )
 from ..quality import ratio
-from ..table import check_weights, encode_labels
+from ..table import encode_labels
+from ..table.labels import raw_weights
 
 # %% auto #0
 __all__ = ['confusion_matrix', 'class_histograms', 'score_edges', 'scores_by_class', 'roc_curve', 'precision_recall_curve',
            'reliability', 'risk_table', 'decision_curve']
 
 # %% ../../nbs/internals/plots/predictions.ipynb #3bbba8b4
-def _weights(sample_weight: Any, n_rows: int) -> Array:
-    """The weight of each row, even when none is given."""
-    weights = check_weights(sample_weight, n_rows)
-    return np.ones(n_rows) if weights is None else weights
-
-
 def _scored(y: Any, score: Any, pos_label: Any) -> tuple[Array, Array, str]:
     """Which rows are rare, their scores, and the rare class's name."""
     classes, labels, rare = find_rare(y, pos_label)
@@ -61,7 +56,7 @@ def _scored(y: Any, score: Any, pos_label: Any) -> tuple[Array, Array, str]:
 def _counted(y: Any, score: Any, pos_label: Any, sample_weight: Any) -> tuple[ScoreCounts, str]:
     """The rare rows and the others at each score, and the rare class's name."""
     rare, score, name = _scored(y, score, pos_label)
-    weights = _weights(sample_weight, len(rare))
+    weights = raw_weights(sample_weight, len(rare))
     return ScoreCounts.of(score, weights * rare, weights * ~rare), name
 
 
@@ -103,7 +98,7 @@ def confusion_matrix(
     both = [*np.asarray(y).tolist(), *np.asarray(predicted).tolist(), pos_label]
     classes, labels = encode_labels(both, len(both))
     counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (labels[: len(y)], labels[len(y) : -1]), _weights(sample_weight, len(y)))
+    np.add.at(counts, (labels[: len(y)], labels[len(y) : -1]), raw_weights(sample_weight, len(y)))
     order = np.argsort(np.arange(len(classes)) != labels[-1], kind="stable")
     counts = counts[order][:, order]
     shares = ratio(counts, counts.sum(axis=1, keepdims=True))
@@ -189,7 +184,7 @@ def scores_by_class(
     _, score, name = _scored(y, score, pos_label)
     ax = axes(ax)
     edges, border = score_edges(score, threshold or 0)
-    class_histograms(ax, score, edges, *find_rare(y, pos_label), check_weights(sample_weight, len(score)))
+    class_histograms(ax, score, edges, *find_rare(y, pos_label), raw_weights(sample_weight, len(score)))
     if threshold is not None:
         ax.axvline(border, color=GREY, linestyle="--")
     ax.set_xlabel(f"score for {name}")

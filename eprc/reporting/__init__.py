@@ -91,7 +91,7 @@ _PAGE = """<!doctype html>
 {% for name, entry in zip(section.table, row) %}<td data-name="{{ name }}"
  class="{{ 'words' if name in section.words }}{{ ' lead' if name == section.words[0] }}{{ ' marked' if entry.marked }}">
 {{- entry.text }}
-{%- if entry.note %}<small>{{ entry.note }}</small>{% endif %}</td>{% endfor %}
+{%- if entry.note %} <small>{{ entry.note }}</small>{% endif %}</td>{% endfor %}
 </tr>{% endfor %}
 </tbody></table>
 {% endif %}{% endmacro %}
@@ -166,12 +166,7 @@ def _described(rows: Training, n_rare: int | None, entity: str | None) -> str:
 
 def _facts(review: Review, target: str | None, source: FilePath | None) -> dict[str, str | None]:
     """What the report is about. The file's folder is nobody else's business."""
-    model, patterns, goal, rare = (
-        review.model,
-        review.model.patterns_,
-        goal_of(review.model),
-        review.scored.rare,
-    )
+    model, patterns, rare = review.model, review.model.patterns_, review.scored.rare
     kind, noun = ("A list", "rule") if hasattr(model, "rules_") else ("A scorecard", "line")
     kind, noun = (kind, noun) if hasattr(model, "card") else ("A vote", "pattern")
     entity = review.columns.get("groups")
@@ -182,7 +177,7 @@ def _facts(review: Review, target: str | None, source: FilePath | None) -> dict[
         "Target": f"Rows {where} {model.pos_label_}, called “rare” here",
         "File": None if source is None else PurePath(source).name,
         "Date": date.today().isoformat(),
-        "Goal": "None was set" if goal is None else str(goal).capitalize(),
+        "Goal": str(goal_of(model) or "none was set").capitalize(),
         "Value": review.columns.get("value"),
         "Model": f"{kind} of {len(patterns):,} {noun}{'' if len(patterns) == 1 else 's'}",
         "Trained on": "Nothing: the rules were given" if review.rows == "validation" else trained,
@@ -221,10 +216,9 @@ def write_review(
     model, scored, risk, risks = review.model, review.scored, None, None
     if scored.rare is not None and hasattr(model, "risk_table"):
         labels = model.classes_[scored.rows.labels]
-        risk, risks = (
-            model.calibration_(scored.score),
-            model.risk_table(scored.rows, labels, scored.weights, groups=scored.units),
-        )
+        risk = model.calibration_(scored.score)
+        risks = model.risk_table(scored.rows, labels, scored.weights, groups=scored.units)
+    target = target or model.target_
     cautions, remarks = _sorted_cautions(review)
     card = replace(model.card(), cautions=())._repr_html_() if hasattr(model, "card") else ""
     subject = "labelled" if target is None else f"where {target} is"
@@ -290,7 +284,7 @@ def report(
     title : str, optional
         The page's heading. By default it names the target and the rare class.
     target : str, optional
-        The name of the labels' column. By default, that of `y_test`.
+        The name of the labels' column. By default, that of `y_test`, or else that of the fit's labels.
     source : str or path, optional
         The file that the rows came from. By default, the one that `read_table` read.
     by, period : optional

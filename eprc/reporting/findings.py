@@ -31,7 +31,7 @@ from ..table.rows import unseen_message
 from ..table.training import Training
 
 # %% auto #0
-__all__ = ['MAX_GROUPS', 'best_patterns', 'figure_text', 'goal_of', 'Review', 'review']
+__all__ = ['MAX_GROUPS', 'best_patterns', 'goal_of', 'Review', 'review']
 
 # %% ../../nbs/internals/reporting/findings.ipynb #ef15e77b
 def best_patterns(model: Any, most: int) -> PatternSet:
@@ -58,11 +58,6 @@ def _kind_of_rows(model: Any, shown: PatternSet, evidence: pd.DataFrame, scored:
     )
 
 # %% ../../nbs/internals/reporting/findings.ipynb #64ccd154
-def figure_text(value: float, digits: int = 3) -> str:
-    """A figure to some decimals, with one more if it is small, or a dash if it is undefined."""
-    return "-" if np.isnan(value) else f"{value:,.{digits + int(0 < value < 0.01)}f}"
-
-
 def _figures(scored: Scored) -> pd.DataFrame:
     """Each figure's `estimate`, the `low` and `high` ends of its 95% interval, and its `meaning` in words."""
     rare, flagged, everyone = scored.rare, scored.flagged, np.ones(len(scored.score), bool)
@@ -90,7 +85,7 @@ def _figures(scored: Scored) -> pd.DataFrame:
             caught, total = amount_text(worth @ flagged), amount_text(worth.sum())
             meanings["value caught"] = f"{caught} of the rare rows' {total} is flagged"
         meanings |= {"balanced accuracy": "chance gives 0.5", "ROC AUC": "chance gives 0.5"}
-        meanings["average precision"] = f"chance gives {np.average(rare, weights=scored.weights):.2g}"
+        meanings["average precision"] = f"chance gives {scored.base_rate:.2g}"
         for name, meaning in meanings.items():
             key = name.lower().replace(" ", "_").replace("balanced", "weighted")
             figures[name] = [*ends.loc[key], meaning]
@@ -182,7 +177,7 @@ def _result(scored: Scored, figures: pd.DataFrame, rows: str) -> str:
     words += f" ({rate['recall']}{by})"
     words += f", with {rate['value caught']} of their value." if "value caught" in rate else "."
     if flagged.any():
-        base = percent(np.average(rare, weights=scored.weights))
+        base = percent(scored.base_rate)
         words += (
             f" Of its alerts, {rate['precision']}{by} are right, against {base} for rows picked at random."
         )

@@ -5,7 +5,6 @@
 # %% ../../nbs/internals/reporting/sections.ipynb #15c97636
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,11 @@ from ..core import Array
 from ..estimates.goals import percent
 from ..evaluation.clinical import clinical_metrics
 from ..monitoring.findings import amount_text
-from ..patterns.bands import to_bands
-from .findings import Review, figure_text
+from ..patterns.bands import band_list
+from .findings import Review
 
 # %% auto #0
-__all__ = ['Entry', 'Section', 'worth_section', 'figures_section', 'evidence_section', 'clinical_section', 'risk_section',
+__all__ = ['Entry', 'Section', 'worth_section', 'figures_section', 'clinical_section', 'evidence_section', 'risk_section',
            'group_section', 'columns_section']
 
 # %% ../../nbs/internals/reporting/sections.ipynb #985805a5
@@ -32,152 +31,60 @@ class Entry(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A heading, the rows that it was measured on, some sentences and a table. `words` names the columns that wrap."""
+    """A heading, the rows that it was measured on, some sentences and a table."""
 
     title: str
     rows: str
     notes: list[str]
     table: dict[str, list[Entry]]
-    words: tuple[str, ...]
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The columns that wrap."""
+        return next(iter(self.table)), "meaning"
 
 
-def _texts(values: Iterable[Any]) -> list[Entry]:
-    return [Entry(str(value)) for value in values]
-
-
-def _counts(values: Iterable[Any]) -> list[Entry]:
-    return [Entry(f"{value:,.0f}") for value in values]
-
-
-def _shares(values: Iterable[float]) -> list[Entry]:
-    return [Entry("-" if pd.isna(value) else percent(value)) for value in values]
-
-
-def _ranged(ends: Any, as_text: Callable[[float], str] = percent) -> list[Entry]:
-    """Figures over their intervals, from an (estimate, low, high) for each."""
-    return [
-        Entry(as_text(own), f"{as_text(low).removesuffix('%')} to {as_text(high)}")
-        if own == own
-        else Entry("-")
-        for own, low, high in np.asarray(ends)
-    ]
-
-
-def _with_ends(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    return frame[[name, f"{name}_low", f"{name}_high"]]
-
-
-def _weighted(review: Review) -> list[str]:
-    return ["Rows are counted once each, and shares go by weight."] * review.scored.by_weight
-
-
-def _figure_table(figures: pd.DataFrame, as_text: Callable[[str, float], str]) -> dict[str, list[Entry]]:
-    """Figures with their intervals and their meanings. `as_text` is given a figure's name and a number."""
-    estimates, intervals = [], []
-    for name, estimate, low, high in figures[["estimate", "low", "high"]].itertuples():
-        estimates.append("-" if np.isnan(estimate) else as_text(name, estimate))
-        intervals.append(
-            "-" if np.isnan(estimate + low + high) else f"{as_text(name, low)} to {as_text(name, high)}"
-        )
-    columns: dict[str, Any] = {"figure": figures.index, "estimate": estimates, "95% interval": intervals}
-    return {name: _texts(own) for name, own in (columns | {"meaning": figures["meaning"]}).items()}
-
-
-def worth_section(review: Review) -> Section | None:
-    """The model beside the best single column and beside chance."""
-    if review.rival is None or review.scored.rare is None:
-        return None
-    own, (name, recall, value) = review.figures["estimate"], review.rival
-    rate, base = own["alert rate"], np.average(review.scored.rare, weights=review.scored.weights)
-    table = {
-        "alerts picked by": [Entry("the model"), Entry(name, "the best single column"), Entry("chance")],
-        "rare rows caught": _shares([own["recall"], recall, rate]),
-        "alerts that are right": _shares([own["precision"], recall * base / rate, base]),
-    }
-    if "value caught" in own:
-        table["value caught"] = _shares([own["value caught"], value, rate])
-    note = f"Each flags {percent(rate)} of the rows. The column was picked on these rows, which flatters it."
-    return Section("What it is worth", review.rows, [note], table, ("alerts picked by",))
-
-
-def figures_section(review: Review) -> Section:
-    """The model's figures with their intervals."""
-    areas = ("balanced accuracy", "ROC AUC", "average precision")
-    table = _figure_table(
-        review.figures, lambda name, own: figure_text(own) if name in areas else percent(own)
+def _text(name: str, value: Any) -> str:
+    """A word as it is, a count with separators, and any other number as a share, unless its name says otherwise."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if name in ("balanced accuracy", "ROC AUC", "average precision", "accuracy_alone"):
+        return f"{value:.3f}" if value >= 0.01 else f"{value:.2g}"
+    return (
+        amount_text(value).replace("inf", "∞")
+        if name in (*_CLINICAL, "alert_ratio", "weight")
+        else percent(value)
     )
-    notes = ["Other rows of the same kind would give other figures. The intervals show how different."]
-    if review.scored.units is not None:
-        notes.append(f"They allow for the rows of one {review.columns.get('groups', 'entity')} being alike.")
-    title = "How much it flags" if review.rows == "unlabelled" else "How well it works"
-    return Section(title, review.rows, notes + _weighted(review), table, ("figure", "meaning"))
-
-# %% ../../nbs/internals/reporting/sections.ipynb #cf5af64c
-def _band_section(review: Review) -> Section:
-    """The rows in each band and combination of a card, and their rare rate."""
-    scored, patterns = review.scored, review.shown
-    bands, parts = to_bands(patterns), []
-    for block in bands.blocks:
-        where = block.locate(scored.rows)
-        parts += [
-            (f"{block.column}: {band.text}", band.points, where == at) for at, band in enumerate(block.bands)
-        ]
-    for line, pattern, points in bands.combinations:
-        parts.append((str(pattern), points, patterns[[line]].matches(scored.rows)[:, 0]))
-    texts, points, covers = zip(*parts, strict=True)
-    table = {"band": _texts(texts), "points": _texts(points), "rows": _counts(map(scored.count, covers))}
-    if scored.rare is None:
-        table["share of rows"] = _ranged([np.ravel(scored.rate(cover)) for cover in covers])
-    else:
-        table["rare rows"] = _counts(scored.count(scored.rare & cover) for cover in covers)
-        table["rare rate"] = _ranged([np.ravel(scored.rate(scored.rare, cover)) for cover in covers])
-    notes = ["The small figures are 95% intervals.", *_weighted(review)]
-    return Section("The evidence for each band", review.rows, notes, table, ("band",))
 
 
-def evidence_section(review: Review) -> Section | None:
-    """How each band, rule or listed pattern does on the rows."""
-    model, evidence, shown = review.model, review.evidence, review.shown
-    if not len(shown):
-        return None
-    if hasattr(model, "risk_table") and len(shown.classes) == 2:
-        return _band_section(review)
-    rules = hasattr(model, "rules_")
-    noun, notes = "rule" if rules else "pattern", ["The small figures are 95% intervals."]
-    marks = np.where(model.rules_["existing"], "existing rule", "") if rules else [""] * len(shown)
-    table = {noun: list(map(Entry, evidence["pattern"], marks))}
-    if not hasattr(model, "card"):
-        notes.insert(
-            0, f"All {len(model.patterns_):,} patterns vote. These are the rare class's best short ones."
-        )
-        table["weight"] = _texts(f"{weight:.3g}" for weight in shown.weights)
-        table["rare in training"] = _texts(f"{own[shown.rare]:,} of {own.sum():,}" for own in shown.counts)
-    table["rows"] = _counts(evidence["rows"])
-    if review.rows == "unlabelled":
-        table["share of rows"] = _ranged(_with_ends(evidence, "firing_rate"))
-        table["in training"] = _shares(shown.mass.sum(axis=1) / shown.class_mass.sum())
-    else:
-        table |= {} if rules else {"rare rows": _counts(evidence[f"rows_{model.pos_label_}"])}
-        table |= {
-            f"rare rate {side}": _ranged(_with_ends(evidence, f"rate_{side}")) for side in ("with", "without")
-        }
-    added = {
-        "alerts added": ("added_rows", _counts),
-        "rare rows added": ("added_hits", _counts),
-        "recall so far": ("cumulative_recall", _shares),
-        "value so far": ("cumulative_value_caught", _shares),
-    }
-    for title, (name, as_entries) in (
-        added if rules else {"value caught": ("value_caught", _shares)}
-    ).items():
-        table |= {title: as_entries(evidence[name])} if name in evidence else {}
-    if rules:
-        notes.append(
-            "A rule adds the rows that no rule above it flags. “So far” is for it and those above together."
-        )
-    return Section(f"The evidence for each {noun}", review.rows, notes + _weighted(review), table, (noun,))
+def _interval(name: str, low: float, high: float) -> str:
+    return f"{_text(name, low).removesuffix('%')} to {_text(name, high)}"
 
-# %% ../../nbs/internals/reporting/sections.ipynb #79518f23
+
+def _columns(frame: pd.DataFrame, *names: str, **renamed: str) -> dict[str, list[Entry]]:
+    """Those of some columns that a frame has, under their headings, and over their intervals if it has those too."""
+    table = {}
+    for heading, name in (dict(zip(names, names, strict=True)) | renamed).items():
+        if name in frame:
+            ends = frame.reindex(columns=[f"{name}_low", f"{name}_high"]).to_numpy()
+            notes = ["" if np.isnan(low + high) else _interval(name, low, high) for low, high in ends]
+            texts = [_text(name, value) for value in frame[name].tolist()]
+            table[heading.replace("_", " ")] = list(map(Entry, texts, notes))
+    return table
+
+
+def _section(review: Review, title: str, table: dict[str, list[Entry]], *notes: str) -> Section:
+    """A table of the reviewed rows, with the notes that any such table needs."""
+    ranged = any(entry.note for entries in list(table.values())[1:] for entry in entries)
+    intervals = "The small figures are 95% intervals." if ranged else ""
+    weighted = "Rows are counted once each, and shares go by weight." if review.scored.by_weight else ""
+    return Section(title, review.rows, list(filter(None, [*notes, intervals, weighted])), table)
+
+# %% ../../nbs/internals/reporting/sections.ipynb #9ec514e0
 _CLINICAL = {
     "positive likelihood ratio": "an alert multiplies the odds of being rare by this",
     "negative likelihood ratio": "no alert multiplies them by this",
@@ -187,41 +94,113 @@ _CLINICAL = {
 }
 
 
+def _figure_table(figures: pd.DataFrame) -> dict[str, list[Entry]]:
+    rows = []
+    for name, estimate, low, high, meaning in figures.itertuples():
+        interval = "-" if np.isnan(estimate + low + high) else _interval(name, low, high)
+        rows.append((name, _text(name, estimate), interval, meaning))
+    headings = ["figure", "estimate", "95% interval", "meaning"]
+    return _columns(pd.DataFrame(rows, columns=headings), *headings)
+
+
+def worth_section(review: Review) -> Section | None:
+    """The model beside the best single column and beside chance."""
+    if review.rival is None:
+        return None
+    own, (name, recall, value) = review.figures["estimate"], review.rival
+    rate, base = own["alert rate"], review.scored.base_rate
+    shares = {
+        "rare rows caught": [own["recall"], recall, rate],
+        "alerts that are right": [own["precision"], recall * base / rate, base],
+    }
+    if "value caught" in own:
+        shares["value caught"] = [own["value caught"], value, rate]
+    table = {"alerts picked by": [Entry("the model"), Entry(name, "the best single column"), Entry("chance")]}
+    note = f"Each flags {percent(rate)} of the rows. The column was picked on these rows, which flatters it."
+    return _section(review, "What it is worth", table | _columns(pd.DataFrame(shares), *shares), note)
+
+
+def figures_section(review: Review) -> Section:
+    """The model's figures with their intervals."""
+    notes = ["Other rows of the same kind would give other figures. The intervals show how different."]
+    if review.scored.units is not None:
+        notes.append(f"They allow for the rows of one {review.columns.get('groups', 'entity')} being alike.")
+    title = "How much it flags" if review.rows == "unlabelled" else "How well it works"
+    return _section(review, title, _figure_table(review.figures), *notes)
+
+
 def clinical_section(review: Review, risk: Array | None) -> Section | None:
     """The likelihood ratios, and for a card the calibration of each row's `risk`."""
     scored = review.scored
     if scored.rare is None:
         return None
     options = {"pos_label": True, "sample_weight": scored.weights, "groups": scored.units}
-    figures, base = (
-        clinical_metrics(scored.rare, scored.flagged, risk, **options),
-        np.average(scored.rare, weights=scored.weights),
-    )
+    figures = clinical_metrics(scored.rare, scored.flagged, risk, **options)
     figures.index = list(_CLINICAL)[: len(figures)]
-    figures["meaning"] = [_CLINICAL[name].format(base * (1 - base)) for name in figures.index]
-    table = _figure_table(figures, lambda _, own: amount_text(own).replace("inf", "∞"))
+    figures["meaning"] = [
+        _CLINICAL[name].format(scored.base_rate * (1 - scored.base_rate)) for name in figures.index
+    ]
     title = "Likelihood ratios" if risk is None else "Likelihood ratios and calibration"
-    notes = ["Recall is also called sensitivity, and precision the positive predictive value."]
-    return Section(title, review.rows, notes, table, ("figure", "meaning"))
+    note = "Recall is also called sensitivity, and precision the positive predictive value."
+    return _section(review, title, _figure_table(figures), note)
+
+# %% ../../nbs/internals/reporting/sections.ipynb #cf5af64c
+def _band_section(review: Review) -> Section:
+    """The rows in each band and combination of a card, and their rare rate."""
+    scored, bands = review.scored, band_list(review.shown, review.scored.rows)
+    covers = bands["cover"]
+    bands["rows"] = list(map(scored.count, covers))
+    if scored.rare is None:
+        name, rates = "share_of_rows", [scored.rate(cover) for cover in covers]
+    else:
+        name, rates = "rare_rate", [scored.rate(scored.rare, cover) for cover in covers]
+        bands["rare_rows"] = [scored.count(scored.rare & cover) for cover in covers]
+    bands[[name, f"{name}_low", f"{name}_high"]] = np.reshape(rates, (-1, 3))
+    return _section(
+        review, "The evidence for each band", _columns(bands, "band", "points", "rows", "rare_rows", name)
+    )
 
 
+def evidence_section(review: Review) -> Section | None:
+    """How each band, rule or listed pattern does on the rows."""
+    model, evidence, shown = review.model, review.evidence, review.shown
+    if not len(shown):
+        return None
+    if hasattr(model, "risk_table") and len(shown.classes) == 2:
+        return _band_section(review)
+    if review.rows == "unlabelled":
+        evidence = evidence.assign(trained=shown.mass.sum(axis=1) / shown.class_mass.sum())
+        rates = _columns(evidence, "rows", share_of_rows="firing_rate", in_training="trained")
+    else:
+        rates = _columns(evidence, "rows", rare_rate_with="rate_with", rare_rate_without="rate_without")
+    if hasattr(model, "rules_"):
+        marks = np.where(model.rules_["existing"], "existing rule", "")
+        added = _columns(evidence, alerts_added="added_rows", rare_rows_added="added_hits")
+        so_far = _columns(evidence, recall_so_far="cumulative_recall", value_so_far="cumulative_value_caught")
+        table = {"rule": list(map(Entry, evidence["pattern"], marks))} | rates | added | so_far
+        note = (
+            "A rule adds the rows that no rule above it flags. “So far” is for it and those above together."
+        )
+        return _section(review, "The evidence for each rule", table, note)
+    table = _columns(evidence, "pattern", "weight")
+    table["rare in training"] = [Entry(f"{own[shown.rare]:,} of {own.sum():,}") for own in shown.counts]
+    table |= rates | _columns(evidence, "value_caught", rare_rows=f"rows_{model.pos_label_}")
+    note = f"All {len(model.patterns_):,} patterns vote. These are the rare class's best short ones."
+    return _section(review, "The evidence for each pattern", table, "" if hasattr(model, "card") else note)
+
+# %% ../../nbs/internals/reporting/sections.ipynb #79518f23
 def risk_section(review: Review, risks: pd.DataFrame) -> Section:
     """The risk in each band of a card's totals."""
     high, low = risks["predicted"] > risks["observed_high"], risks["predicted"] < risks["observed_low"]
-    marks = np.select([high, low], ["too high", "too low"], "")
-    table = {
-        "total": list(map(Entry, risks["band"], np.where(risks["flagged"], "flagged", ""))),
-        "rows": _counts(risks["rows"]),
-        "rare rows": _counts(risks["rare_rows"]),
-        "predicted risk": _shares(risks["predicted"]),
-        "observed risk": _ranged(_with_ends(risks, "observed")),
-        "prediction": [Entry(mark or "fits", marked=bool(mark)) for mark in marks],
-    }
+    table = {"total": list(map(Entry, risks["band"], np.where(risks["flagged"], "flagged", "")))}
+    table |= _columns(risks, "rows", "rare_rows", predicted_risk="predicted", observed_risk="observed")
+    verdicts = np.select([high, low], ["too high", "too low"], "fits")
+    table["prediction"] = [Entry(verdict, marked=verdict != "fits") for verdict in verdicts]
     note = (
         f"The predicted risk lies outside the 95% interval of the observed one in {(high | low).sum()} of "
         f"{len(risks)} bands. By chance alone, one in twenty would."
     )
-    return Section("Risk by total", review.rows, [note, *_weighted(review)], table, ("total",))
+    return _section(review, "Risk by total", table, note)
 
 
 def group_section(review: Review) -> Section | None:
@@ -229,50 +208,33 @@ def group_section(review: Review) -> Section | None:
     if (groups := review.by_group) is None:
         return None
     noun = "period" if isinstance(groups.index, pd.PeriodIndex) else "group"
-    notes, names = (
-        ["The small figures are 95% intervals."],
-        ["(missing)" if pd.isna(name) else name for name in groups.index],
-    )
-    table = {noun: _texts(names)}
+    names = [Entry("(missing)" if pd.isna(name) else str(name)) for name in groups.index]
     for at, dates in enumerate(groups.get("part", ())):
         if isinstance(dates, str):
-            table[noun][at] = Entry(f"{names[at]} (part)", dates, marked=True)
-    for name in ("rows", "flagged", "flagged_in_file", "rare_rows"):
-        table |= {name.replace("_", " "): _counts(groups[name])} if name in groups else {}
-    for name in ("alert_rate", "alert_ratio", "recall", "false_alarm_rate", "precision"):
-        as_text = "{:.2f}".format if name == "alert_ratio" else percent
-        table |= (
-            {name.replace("_", " "): _ranged(_with_ends(groups, name), as_text)} if name in groups else {}
-        )
-    table |= {"value caught": _shares(groups["value_caught"])} if "value_caught" in groups else {}
+            names[at] = Entry(f"{names[at].text} (part)", dates, marked=True)
+    table = {noun: names} | _columns(groups, "rows", "flagged", "flagged_in_file", "rare_rows", "alert_rate")
+    table |= _columns(groups, "alert_ratio", "recall", "false_alarm_rate", "precision", "value_caught")
+    largest = int(groups["rows"].argmax())
     if "alert ratio" in table:
-        table["alert ratio"][largest := int(groups["rows"].argmax())] = Entry("1")
-        notes.append(f"The alert ratio is a group's alert rate over that of the largest, “{names[largest]}”.")
-    if "false alarm rate" in table:
-        notes.append("The false alarm rate is the flagged share of the rows that are not rare.")
-    if "flagged in file" in table:
-        notes.append("“Flagged in file” counts all the period's rows, tested or not.")
-    return Section(
-        f"By {review.columns.get('by', noun)}", review.rows, notes + _weighted(review), table, (noun,)
+        table["alert ratio"][largest] = Entry("1")
+    notes = {
+        "alert ratio": f"The alert ratio is a group's alert rate over that of the largest, “{names[largest].text}”.",
+        "false alarm rate": "The false alarm rate is the flagged share of the rows that are not rare.",
+        "flagged in file": "“Flagged in file” counts all the period's rows, tested or not.",
+    }
+    return _section(
+        review, f"By {review.columns.get('by', noun)}", table, *(notes.get(name, "") for name in table)
     )
 
 
 def columns_section(review: Review, remarks: list[str]) -> Section:
     """The columns that the patterns use, the most used first, and those that were left out."""
     columns = review.model.columns_.sort_values("patterns", ascending=False, kind="stable")
-    listed = (columns["patterns"] > 0) | (columns["left_out"] != "")
-    columns = columns[listed]
+    listed = columns[(columns["patterns"] > 0) | (columns["left_out"] != "")]
     notes = [*remarks, "Accuracy alone is the balanced accuracy of the column's best single cut."]
-    if not listed.all():
-        notes.append(
-            f"Not listed: {(~listed).sum():,} more that could have been used, and are in no pattern."
-        )
-    table = {
-        "column": list(
-            map(Entry, columns.index, [why and f"left out: {why}" for why in columns["left_out"]])
-        ),
-        "kind": _texts(columns["kind"]),
-        "patterns": _counts(columns["patterns"]),
-        "accuracy alone": _texts(figure_text(value, 2) for value in columns["accuracy_alone"]),
-    }
-    return Section("The columns", "training", notes, table, ("column",))
+    if unlisted := len(columns) - len(listed):
+        notes.append(f"Not listed: {unlisted:,} more that could have been used, and are in no pattern.")
+    table = {"column": [Entry(name, why and f"left out: {why}") for name, why in listed["left_out"].items()]}
+    return Section(
+        "The columns", "training", notes, table | _columns(listed, "kind", "patterns", "accuracy_alone")
+    )

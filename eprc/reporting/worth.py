@@ -44,6 +44,11 @@ class Scored:
         return np.ones(len(self.score)) if self.weights is None else self.weights
 
     @property
+    def base_rate(self) -> float:
+        """The rare class's share of labelled rows."""
+        return float(self.rows.mass[self.rows.rare] / self.rows.mass.sum())
+
+    @property
     def by_weight(self) -> bool:
         """Whether shares go by weights that do not count rows."""
         return self.weights is not None and self.rows.repeats is None

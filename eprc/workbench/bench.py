@@ -15,7 +15,6 @@ import pandas as pd
 
 from ..core import Array
 from ..core.checks import check_number
-from ..estimates.goals import Goal
 from ..estimates.ranking import share
 from ..models.base import PatternModel
 from ..models.rules import PatternRules
@@ -140,6 +139,7 @@ class Bench:
         model = self.model if self.is_card or not self.has_threshold else self.original
         if self.is_card:
             self.threshold = float((np.asarray(self._kept.start) - model.patterns_.start)[self.patterns.rare])
+        self.goal = model.fitted_.goal if self.is_card else None
         self.edited = moved(self._kept, self.threshold)
         self.bands = to_bands(self.edited) if self.is_card and len(self.patterns.classes) == 2 else None
         self.predicted = self.patterns.classes[scores.winners(self.edited, self._totals(self.edited))]
@@ -179,13 +179,13 @@ class Bench:
     @property
     def caveat(self) -> str:
         """What these rows have been used for."""
-        if self.on.all() and not self.threshold and self.alert_budget is None:
+        if self.on.all() and self.by_hand is None and self.alert_budget is None:
             return "The model is unchanged."
         text = (
             "Nothing was refitted. Changes chosen on these rows flatter the figures: confirm them on others."
         )
-        if self.is_card and self.by_hand is None:
-            text += f" The threshold follows the goal, to {Goal.of(self.model)}."
+        if self.goal:
+            text += f" The threshold follows the goal, to {self.goal}."
         if self.is_card and (self.alert_budget is not None or not self.on.all()):
             text += " The card's probabilities and estimates were recalibrated on these rows."
         if not self.has_threshold:

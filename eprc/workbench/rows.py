@@ -16,6 +16,7 @@ from ..core import Array
 from ..core.display import html_table
 from ..explain import explain
 from ..patterns import pattern_texts, scores
+from ..patterns.bands import band_list
 from ..widgets.panel import button, row_of
 from .bench import Bench
 
@@ -65,19 +66,14 @@ def explained_row(bench: Bench, row: int) -> tuple[pd.DataFrame, str]:
         fired = [(str(patterns[line]), values(line)) for line in np.flatnonzero(held).tolist()]
         return pd.DataFrame(fired, numbers[held], ["rule", "values"]), f"{sentence}Any one rule flags a row."
     if bench.bands:
-        entries = []
-        for block in bench.bands.blocks:
-            band = block.bands[block.locate(one)[0]]
-            lines = ", ".join(str(numbers[line]) for line in block.lines if held[line])
-            entries.append((lines, band.points, f"{block.column}: {band.text}", values(block.lines[0])))
-        for line, pattern, points in bench.bands.combinations:
-            if held[line]:
-                entries.append((str(numbers[line]), points, str(pattern), values(line)))
-        votes = pd.DataFrame(entries, columns=["#", "points", "band", "values"]).set_index("#")
-        return (
-            votes,
-            f"{sentence}Its total is {votes['points'].sum()}, and {bench.bands.flag_at} or more is flagged.",
-        )
+        votes = band_list(patterns, one)
+        votes = votes.loc[[cover[0] for cover in votes["cover"]]]
+        votes["values"] = [values(lines[0]) for lines in votes["lines"]]
+        votes.index = [
+            ", ".join(str(numbers[line]) for line in lines if held[line]) for lines in votes["lines"]
+        ]
+        sentence += f"Its total is {votes['points'].sum()}, and {bench.bands.flag_at} or more is flagged."
+        return votes[["points", "band", "values"]], sentence
     votes = explain(patterns, one, top=8).rename(columns={"label": "for"}).fillna({"for": ""})
     lines_of = dict(zip(pattern_texts(patterns[held]), np.flatnonzero(held).tolist(), strict=True))
     votes["values"] = [values(lines_of[text]) if text in lines_of else "" for text in votes["pattern"]]
