@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 from eprc.table import Table
+from eprc.table.cautions import accuracy_alone
 from eprc.table.columns import Column
 from eprc.table.describing import Target, renew_column
 from eprc.table.labels import rare_label
-from eprc.table.leaks import accuracy_alone
 
 Y = np.arange(400) % 10 == 0
 RANDOM = np.random.default_rng(0)

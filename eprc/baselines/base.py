@@ -16,8 +16,7 @@ from ..core import Array
 from ..patterns.conditions import Condition
 from ..patterns.unseen import needed_schema
 from ..table import Rows, Table
-from ..table.cautions import column_cautions
-from ..table.leaks import accuracy_alone
+from ..table.cautions import accuracy_alone, column_cautions
 
 # %% auto #0
 __all__ = ['TableClassifier']

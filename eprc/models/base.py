@@ -28,10 +28,9 @@ from ..patterns.conditions import OneOf, Pattern, Range
 from ..patterns.unseen import needed_schema, with_fills
 from ..refine.editing import edit_patterns, listed, moved, table_like
 from ..table import Rows, Schema, Table
-from ..table.cautions import column_cautions
+from ..table.cautions import SUSPICIOUS, accuracy_alone, balanced_sample, best_cut, column_cautions
 from ..table.columns import Unknown
 from ..table.exclusions import FEW
-from ..table.leaks import SUSPICIOUS, accuracy_alone, balanced_sample, best_cut
 from ..table.training import Training
 
 # %% auto #0

@@ -24,8 +24,8 @@ from .grid import number_axis
 from .trees import boosted_odds
 from ..table import Table
 from ..table.bins import code_column
+from ..table.cautions import accuracy_alone
 from ..table.grid import check_cuts, check_monotone
-from ..table.leaks import accuracy_alone
 from ..table.units import MAX_ORDERED, MIN_UNITS
 
 # %% auto #0

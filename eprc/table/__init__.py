@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..core import Array
+from ..core.checks import listing
 from .columns import Column, factorize, spelling, suggestion
 from .describing import KINDS, Target, describe_column
 from .entities import ENTITY, entity_codes, entity_columns
@@ -286,7 +287,7 @@ def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) 
         columns.append(replace(column, left_out=roles[name]) if name in roles else column)
         joined += [name] if mixed else []
     if texts := [column for column in columns if column.left_out.startswith(NUMBERS_AS_TEXT)]:
-        names = str([column.name for column in texts[:20]])[1:-1] + (", ..." if texts[20:] else "")
+        names = listing([column.name for column in texts], 20)
         raise ValueError(
             f"The text in {names} mostly holds numbers (the first has {texts[0].left_out.partition(': ')[2]}). "
             'Convert it with pandas.to_numeric, or declare it a "category" in kinds if the numbers are codes.'

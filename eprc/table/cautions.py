@@ -7,44 +7,82 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import numpy as np
+
 from ..core import Array
-from . import Schema
+from ..core.checks import listing
+from . import Schema, Table
+from .baskets import item_sums
 from .exclusions import DATE, NESTED
-from .leaks import SUSPICIOUS
 
 # %% auto #0
-__all__ = ['column_cautions']
+__all__ = ['SUSPICIOUS', 'balanced_sample', 'best_cut', 'accuracy_alone', 'column_cautions']
+
+# %% ../../nbs/internals/table/cautions.ipynb #a236d291
+SUSPICIOUS = 0.98
+
+
+def _by_rare_share(values: Array, rare: Array, weights: Array) -> Array:
+    """Replace each category by its rare share among the rows at odd positions, or at even ones."""
+    codes, half = np.nan_to_num(values + 2).astype(np.intp) * 2, np.arange(len(values)) % 2
+    size = codes.max() + 2
+    hits, rows = np.bincount(codes + half, weights * rare, size), np.bincount(codes + half, weights, size)
+    return (hits / np.maximum(rows, 1e-300))[codes + 1 - half]
+
+
+def balanced_sample(table: Table, most: int = 500) -> Array:
+    """The positions of at most `most` rare rows and `most` others."""
+    rare = table.labels == table.rare
+    return np.concatenate([side[:: -(-len(side) // most)] for side in map(np.flatnonzero, (rare, ~rare))])
+
+
+def best_cut(values: Array, table: Table, rows: Array) -> Array:
+    """The balanced accuracy of the best cut of each of some columns (columns × rows), on some of the table's rows."""
+    rare, weights = table.labels[rows] == table.rare, 1 if table.weights is None else table.weights[rows]
+    steps = weights * np.where(rare, 1 / (weights * rare).sum(), -1 / (weights * ~rare).sum())
+    lead, ordered = np.cumsum(steps[values.argsort(axis=1)], axis=1)[:, :-1], np.sort(values, axis=1)
+    return np.asarray(0.5 + np.abs(lead * (ordered[:, 1:] > ordered[:, :-1])).max(axis=1) / 2)
+
+
+def accuracy_alone(table: Table, most: int = 500) -> Array:
+    """For each column, the balanced accuracy of its best cut on a `balanced_sample`; NaN if it was left out."""
+    rows, accuracy = balanced_sample(table, most), np.full(len(table.schema.columns), np.nan)
+    rare = table.labels[rows] == table.rare
+    weights = np.ones(len(rows)) if table.weights is None else table.weights[rows]
+    values = np.empty((len(table.schema.ordinary), len(rows)))
+    for own, position in zip(values, table.schema.ordinary, strict=True):
+        own[:] = table.values(position, rows)
+        if table.schema.columns[position].kind == "nominal":
+            own[:] = _by_rare_share(own, rare, weights)
+    values[np.isnan(values)] = np.inf
+    accuracy[table.schema.ordinary] = best_cut(values, table, rows)
+    if table.schema.items:
+        mass, others = item_sums(table, table.row_weights), np.arange(len(table.classes)) != table.rare
+        lead = mass[:, table.rare] / table.mass[table.rare] - mass @ others / (table.mass @ others)
+        accuracy[table.schema.items] = 0.5 + np.abs(lead) / 2
+    return accuracy
 
 # %% ../../nbs/internals/table/cautions.ipynb #428fa501
-def _names(names: list[str], most: int = 8) -> str:
-    """Some columns' names in a sentence."""
-    return str(names[:most])[1:-1] + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def column_cautions(schema: Schema, alone: Array, n_rare: int) -> list[str]:
     """Sentences on the columns that were left out, and on those whose accuracy `alone` suggests a leak."""
-    by_reason, sentences = defaultdict(list), []
-    left_out = [
-        c
-        for c in schema.columns
-        if c.left_out not in ("", "banned") and not c.left_out.startswith("given as")
-    ]
-    certain = ("constant", "empty", NESTED)
-    for column in left_out:
-        by_reason[column.left_out.partition(":")[0]].append(column.name)
-    if by_reason:
-        listing = "; ".join(f"{_names(names)} ({reason})" for reason, names in by_reason.items())
-        dated = any(column.kind == "date" and column.left_out == DATE for column in schema.columns)
-        doubtful = any(c.left_out not in certain and (c.kind, c.left_out) != ("date", DATE) for c in left_out)
-        remedy = ' To use one, declare it a "number" or a "category" in kinds.' if doubtful else ""
-        remedy += " To use a date, derive columns such as hour, weekday or age from it." if dated else ""
-        sentences.append(f"Left out: {listing}.{remedy}")
+    by_reason, doubtful = defaultdict(list), False
+    for column in schema.columns:
+        if column.left_out not in ("", "banned") and not column.left_out.startswith("given as"):
+            by_reason[column.left_out.partition(":")[0]].append(column.name)
+            certain = ("constant", "empty", "no value repeats", NESTED, DATE if column.kind == "date" else "")
+            doubtful |= column.left_out not in certain
+    reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in by_reason.items())
+    remedy = ' To use one, declare it a "number" or a "category" in kinds.' if doubtful else ""
+    remedy += (
+        " To use a date, derive columns such as hour, weekday or age from it." if "date" in by_reason else ""
+    )
+    sentences = [f"Left out: {reasons}.{remedy}"] if by_reason else []
     leaks = [
         column.name for column, accuracy in zip(schema.columns, alone, strict=True) if accuracy >= SUSPICIOUS
     ]
     if leaks and n_rare >= 5:
         sentences.append(
-            f"Possible leak: {_names(leaks)} can tell the classes apart almost alone. "
+            f"Possible leak: {listing(leaks)} can tell the classes apart almost alone. "
             "Ban any column that is filled in only after the outcome is known."
         )
     return sentences

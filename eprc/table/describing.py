@@ -125,7 +125,11 @@ def _nominal_column(
     positions[listed] = range(len(listed))
     categories, gaps = tuple(names[number] for number in listed), bool(codes.min() < 0)
     if not categories or (len(counts) == 1 and not gaps):
-        return Column(column.name, "nominal", left_out="constant" if categories else "identifier"), False
+        return Column(
+            column.name,
+            "nominal",
+            left_out="constant" if categories else "no value repeats" if declared else "identifier",
+        ), False
     blank = len(listed) if gaps and "" not in categories else np.nan
     typical = (*categories, "")[
         int(target.typical(np.append(positions[group], np.float32(blank))[codes], False))

@@ -62,7 +62,10 @@ def _probe_finds_equals(rows: Rows, positions: list[int], is_rare: Array) -> boo
     """Whether any two are equal among some of the rare rows and some of the others."""
     random, rare = np.random.default_rng(0), np.flatnonzero(is_rare)
     some = np.union1d(random.permutation(rare)[:PROBE_ROWS], random.integers(len(rows), size=PROBE_ROWS))
-    return len(pd.unique(hash_rows(rows, positions, np.zeros(len(some), np.uint64), some))) < len(some)
+    hashes = (
+        hash_rows(rows, part, np.zeros(len(some), np.uint64), some) for part in (positions[:4], positions)
+    )
+    return all(len(pd.unique(words)) < len(some) for words in hashes)  # a few columns usually settle it
 
 # %% ../../nbs/internals/table/units.ipynb #a5bf5513
 def _by_chance(rows: Rows, positions: list[int], repeats: Array, first: Array, sizes: Array) -> Array:

@@ -19,8 +19,8 @@ from ..models.base import PatternModel
 from ..patterns import PatternSet, scores
 from ..plots.look import GREY, axes, legend, share_text
 from ..table import Table
+from ..table.cautions import accuracy_alone
 from ..table.folds import hold_out
-from ..table.leaks import accuracy_alone
 
 Model = TypeVar("Model", bound=PatternModel)
 

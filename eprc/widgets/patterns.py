@@ -34,7 +34,7 @@ from eprc.plots.look import (
 )
 from ..quality import ratio
 from ..table import Table
-from ..table.leaks import accuracy_alone
+from ..table.cautions import accuracy_alone
 from .panel import Panel, menu, slider
 
 # %% auto #0
