@@ -93,6 +93,14 @@ def test_kinds_and_reasons(values, kind, reason):
     assert column(pd.Series(values).iloc[order], Y[order]) == described
 
 
+def test_a_column_of_counts_by_value_is_no_counter_but_a_weighted_rows_number_is():
+    counts, x = RANDOM.integers(1, 50, 400), RANDOM.random(400)
+    assert column(np.arange(400), sample_weight=counts).left_out == ""
+    assert column([f"town {n}" for n in range(400)], sample_weight=counts).left_out == ""
+    table = Table.from_data(pd.DataFrame({"c": range(400), "x": x}), Y, counts)
+    assert table.schema["c"].left_out == "row counter"
+
+
 def test_a_declared_kind_overrules_every_guess():
     assert column(np.arange(400), kinds={"c": "number"}).left_out == ""
     assert column(np.arange(400).astype(str), kinds={"c": "number"}).kind == "numeric"
