@@ -219,6 +219,7 @@ def test_a_row_vote_combines_each_classs_matching_weights(combine):
 
 def test_a_row_vote_is_never_exported_as_a_sum(tmp_path):
     model = eprc.PatternClassifier(vote=eprc.RowVote(max)).fit(*eprc.example.payments())
+    assert "(+" not in model.reasons(eprc.example.payments()[0])[0]
     with pytest.raises(ValueError, match="RowVote"):
         model.to_sql()
     with pytest.raises(TypeError, match="RowVote"):

@@ -159,6 +159,7 @@ def possible_reasons(patterns: PatternSet, wording: Mapping[str, str] | None = N
     """Every fact that raises a row's risk under a model, strongest first."""
     wording = checked_wording(wording, patterns.schema)
     in_order = patterns.voters == "first"
+    summed = not callable(patterns.voters)  # otherwise a fact has no points of its own
     rules = in_order or (patterns.start is None and bool((patterns.is_rare & (patterns.weights > 0)).all()))
     facts = _facts(patterns, protective=not rules or _lead(patterns) > 0)
 
@@ -178,8 +179,10 @@ def possible_reasons(patterns: PatternSet, wording: Mapping[str, str] | None = N
             *([text.replace("{points}", figure[1:]) for text in both] for both in worded), strict=True
         )
         keys = (f"{part.column} is missing" if isinstance(part, Missing) else part.column for part in pattern)
-        plain = rules or all(
-            part.column in wording or key in wording for part, key in zip(pattern, keys, strict=True)
+        plain = (
+            rules
+            or not summed
+            or all(part.column in wording or key in wording for part, key in zip(pattern, keys, strict=True))
         )
         reasons.append(Reason(pattern, assumed, words, if_blank, "" if plain else f" ({figure})"))
         if not more:

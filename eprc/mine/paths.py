@@ -48,7 +48,7 @@ def _merge_paths(nodes: Array, leaves: Array, items: Array, offsets: Array, code
             if items[column]:
                 if (test == EQUAL) != (code == 1):
                     continue
-                test, code = EQUAL, 1
+                test, code = EQUAL, np.int64(1)
             at = start
             while at < end and codes[at, 0] >> 24 < column:
                 at += 1

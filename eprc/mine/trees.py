@@ -304,7 +304,8 @@ def grow_trees(
     weights = np.empty(0) if bins.weights is None else bins.weights
     rows = bins.codes, bins.ordered, bins.lacking, bins.by_class, bins.sizes, weights
     n_features = min(n_features, len(bins.codes))
-    sides, errors = np.empty((256 * n_features * len(bins.sizes) + 1, 3, 2)), []
+    sides = np.empty((256 * n_features * len(bins.sizes) + 1, 3, 2))
+    errors: list[BaseException] = []
 
     def ask(n_splits: int) -> int:
         try:

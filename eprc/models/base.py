@@ -374,7 +374,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @profile_.setter
     def profile_(self, profile: Profile | Callable[[], Profile] | None) -> None:
-        vars(self)["profile_"] = profile
+        self.__dict__["profile_"] = profile
 
     @property
     def columns_(self) -> pd.DataFrame:
