@@ -192,7 +192,7 @@ def test_a_failed_save_leaves_the_old_file(path):
     assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("file", [*VERSION_1, *(f"v2/{name}" for name in MODELS)])
+@pytest.mark.parametrize("file", [*VERSION_1, *(f"v{number}/{name}" for number in (2, 3) for name in MODELS)])
 def test_files_of_every_version_still_open_and_predict_as_they_did(file):
     expected = json.loads((FIXTURES / file).with_name("expected.json").read_text("utf-8"))
     model, rows, name = load_model(FIXTURES / f"{file}.json"), pd.DataFrame(expected["rows"]), Path(file).name

@@ -40,7 +40,10 @@ __all__ = ['to_record', 'save_model']
 
 # %% ../../nbs/internals/export/saving.ipynb #42956bed
 def _column(column: Column, n_categories: int, alone: float) -> SavedColumn:
-    known = {"n_categories": n_categories, "accuracy_alone": alone if isfinite(alone) else None}
+    known: dict[str, Any] = {
+        "n_categories": n_categories,
+        "accuracy_alone": alone if isfinite(alone) else None,
+    }
     return SavedColumn(**asdict(column) | known | {"categories": list(column.categories)})
 
 
