@@ -344,7 +344,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self, "patterns_")
         if is_partitioned(X):
-            return X.map_partitions(copy.copy(self).unknown_columns, meta=self.unknown_columns(X._meta))  # type: ignore[no-any-return]
+            return X.map_partitions(copy.copy(self).unknown_columns, meta=self.unknown_columns(X._meta))
         rows = self.patterns_.schema.rows(X, type(self).__name__)
         names = np.empty(len(rows), object)
         names.fill(())
