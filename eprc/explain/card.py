@@ -20,6 +20,7 @@ from ..monitoring.printout import Printout
 from ..patterns import PatternSet, pattern_texts
 from ..patterns.bands import Bands, Block, to_bands
 from ..patterns.conditions import Condition, Missing, Range, implies, quote_name, quote_value
+from ..patterns.unseen import blank_meets
 from ..table.columns import Column, plain
 
 # %% auto #0
@@ -124,14 +125,11 @@ def _legend(patterns: PatternSet, table: pd.DataFrame, outcome: str) -> str:
 # %% ../../nbs/internals/explain/card.ipynb #194257f9
 def _met_by_blanks(patterns: PatternSet, line: int) -> list[Condition]:
     """The conditions of a line that a blank meets, by being filled in."""
-    met = []
-    for condition in patterns[line]:
-        column, assumed = patterns.schema[condition.column], patterns.assumed[line]
-        if column.unknown == "worst" and assumed:
-            met += [condition] if assumed > 0 else []
-        elif not (np.isnan(column.gap) or _refuses_blanks(column)):
-            met += [condition] if condition.holds(np.array([column.gap]), column)[0] else []
-    return met
+    return [
+        part
+        for part in patterns[line]
+        if blank_meets(part, patterns.schema[part.column], patterns.assumed[line])
+    ]
 
 
 def _evidence(patterns: PatternSet, counts: Array | None, mass: Array | None) -> dict[str, float]:

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isnan
 
-import numpy as np
-
 from .dialects import Dialect, case
 from ..io.notation import ALWAYS_MISSING, SHARE, Notation, Reading
 from ..patterns.conditions import Condition, Missing, OneOf, Range
+from ..patterns.unseen import blank_meets
 from ..table.columns import FLAGS, SPACES, Column, match_key, spelling
 
 # %% auto #0
@@ -119,12 +118,8 @@ class ColumnSQL:
 
     def test(self, condition: Condition, assumed: int = 0) -> str:
         """An expression that is true exactly where the condition holds, given its pattern's `assumed`."""
-        column, test = self.column, self._comparison(condition)
-        if assumed and column.unknown == "worst":
-            blank_meets = assumed > 0
-        else:
-            blank_meets = column.fills and condition.holds(np.array([column.gap]), column)[0]
-        return f"({test} OR {self.blank})" if blank_meets else test
+        test = self._comparison(condition)
+        return f"({test} OR {self.blank})" if blank_meets(condition, self.column, assumed) else test
 
     def _comparison(self, condition: Condition) -> str:
         value, dialect = f"read__{self.alias}", self.dialect

@@ -20,7 +20,7 @@ from ..table import Schema, Table
 from ..table.columns import Category, Column, Unknown, match_key, spelling
 
 # %% auto #0
-__all__ = ['SHORT_LIST', 'other_way_round', 'among', 'rewritten', 'oriented', 'with_fills', 'needed_schema']
+__all__ = ['SHORT_LIST', 'other_way_round', 'among', 'rewritten', 'oriented', 'blank_meets', 'with_fills', 'needed_schema']
 
 # %% ../../nbs/internals/patterns/unseen.ipynb #67f08c12
 def other_way_round(condition: OneOf, column: Column) -> Condition:
@@ -83,6 +83,15 @@ def _values(column: Column, conditions: list[Condition]) -> list[Category | None
     step = np.clip(np.abs(cuts), 1, 1e300)
     between = cuts[:-1] / 2 + cuts[1:] / 2
     return [column.typical, *np.concatenate([between, (cuts - step)[:1], (cuts + step)[-1:], cuts]).tolist()]
+
+
+def blank_meets(condition: Condition, column: Column, assumed: int = 0) -> bool:
+    """Whether a blank that is read as a value meets a condition, given its pattern's `assumed`."""
+    if np.isnan(column.gap) or column.unknown == "error":
+        return False
+    if assumed and column.unknown == "worst":
+        return assumed > 0
+    return bool(condition.holds(np.array([column.gap]), column)[0])
 
 
 def with_fills(schema: Schema, patterns: PatternSet, unknown: Unknown) -> Schema:
