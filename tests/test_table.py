@@ -159,7 +159,17 @@ def test_spellings_are_joined_in_training_unless_the_column_is_declared():
         ],
         *[
             (name, "numeric", "")
-            for name in ("paid", "lines_of_code", "week_no", "visit_number", "n_user_id")
+            for name in (
+                "paid",
+                "CD4",
+                "age_at_diagnosis",
+                "miles_store",
+                "invoice",
+                "lines_of_code",
+                "week_no",
+                "visit_number",
+                "n_user_id",
+            )
         ],
         *[
             (name, "numeric", "names entities")

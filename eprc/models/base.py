@@ -121,7 +121,7 @@ def _single_values(patterns: PatternSet, n_categories: Array) -> list[str]:
         condition.column
         for condition in patterns.conditions
         if (isinstance(condition, OneOf) and condition.column in many)
-        or (isinstance(condition, Range) and condition.low == condition.high)
+        or (isinstance(condition, Range) and condition.low == condition.high not in (0, 1))
     }
     sentence = (
         f"Patterns name single values of {str(sorted(names))[1:-1]}. Their estimates hold for rows with those same "

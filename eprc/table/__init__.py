@@ -352,7 +352,7 @@ def with_entities(table: Table, names: list[str]) -> Table:
 def _noticed_codes(values: Any) -> Array:
     """The entities of a column. Among many, a value on over a quarter of the rows, as 0 for a guest, names nobody."""
     codes = entity_codes(values)
-    nobody = (np.bincount(codes) > len(codes) / 4)[codes] & (codes.max() >= FEW)
+    nobody = (np.bincount(codes) > len(codes) / 4)[codes] & ((np.bincount(codes) > 1).sum() >= FEW)
     codes[nobody] = codes.max() + 1 + np.arange(nobody.sum())
     return codes
 

@@ -22,17 +22,16 @@ __all__ = ['Says', 'DATE', 'NESTED', 'COUNTER', 'NUMBERS_AS_TEXT', 'FEW', 'name_
 # %% ../../nbs/internals/table/exclusions.ipynb #194261ca
 Says = Literal["entity", "perhaps an entity", "code", "time", "row", ""]
 
-_PARTIES = "customer cust client patient user account acct member subject person employee student participant invoice"
-_EVENTS = (
-    "order session visit encounter transaction basket case claim loan policy card device family household"
-)
-_CODED = "merchant shop store branch sku mcc zip zipcode postcode diagnosis diag dx icd version"
+_PARTIES = "customer cust client patient user account acct member subject person employee student participant"
+_EVENTS = "order session visit encounter transaction basket case claim loan policy card device family household invoice"
+_CODES = "code cd sku mcc zip zipcode postcode icd version"
+_CODED = "merchant shop store branch diagnosis diag"
 _THINGS = (
     "product item procedure drug city town state country region county type category model brand job phone"
 )
 _KEYS = "id uid uuid key"
 _NUMBERS = "no nr nbr num number ref"
-_MEASURES = "n num count total mean avg sum max min is has same per of in by since"
+_MEASURES = "n num count total mean avg sum max min is has same per of in by since to from with for at"
 _TIMES = "timestamp ts epoch unix date datetime dob"
 _TIME_ENDINGS = "time dt day month period created updated at utc"
 _ROWS = "row rownames rownum rownumber index idx counter unnamed"
@@ -40,7 +39,7 @@ _ROWS = "row rownames rownum rownumber index idx counter unnamed"
 
 def _words(name: str) -> list[str]:
     """The words of a name, in lower case, with any "id" last: customer and id for CustomerID and id_customer."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)] or [""]
+    words = [word.lower() for word in re.findall(r"(?i:cd\d+)|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)] or [""]
     return [*words[1:], "id"] if words[0] == "id" else words
 
 
@@ -67,16 +66,15 @@ def name_says(name: str) -> Says:
         _ends_as(words, _EVENTS, _NUMBERS) and not re.match("visit|session", whole)
     ):
         return "perhaps an entity"
-    if last in f"{_KEYS} {_CODED} code cd".split() or _ends_as(
-        words, f"{_CODED} {_THINGS}", f"{_KEYS} {_NUMBERS} code"
-    ):
+    coded = last in f"{_KEYS} {_CODES}".split() or whole in _CODED.split()
+    if coded or _ends_as(words, f"{_CODES} {_CODED} {_THINGS}", f"{_KEYS} {_NUMBERS} code"):
         return "code"
     return "row" if whole in _ROWS.split() or last in _NUMBERS.split() else ""
 
 
 def names_a_kind(name: str) -> bool:
     """Whether a name is that of something which new rows will show again, such as a town or a product."""
-    return bool(set(_words(name)) & set(f"{_CODED} {_THINGS} code cd".split()))
+    return bool(set(_words(name)) & set(f"{_CODES} {_CODED} {_THINGS}".split()))
 
 # %% ../../nbs/internals/table/exclusions.ipynb #5d674c70
 DATE = "date: derive columns such as hour, weekday or age from it"
