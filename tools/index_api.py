@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "nbs/reference/api.md"
+ADDRESS = "reference/api.html"
 
 
 def named_texts(page: str) -> Iterator[tuple[str, str, str]]:
@@ -30,7 +31,7 @@ def search_entries(page: str) -> list[dict[str, str]]:
     return [
         {
             "objectID": f"{path}:{name}",
-            "href": f"reference/api.html#{path}",
+            "href": f"{ADDRESS}#{path}",
             "title": name,
             "section": path,
             "text": text.replace("`", ""),
@@ -41,7 +42,6 @@ def search_entries(page: str) -> list[dict[str, str]]:
 
 if __name__ == "__main__":
     index = Path(sys.argv[1], "search.json")
-    others = [
-        own for own in json.loads(index.read_bytes()) if not own["href"].startswith("reference/api.html#")
-    ]
+    others = [own for own in json.loads(index.read_bytes()) if not own["href"].startswith(ADDRESS)]
+    others.append({"objectID": ADDRESS, "href": ADDRESS, "title": "API reference", "section": "", "text": ""})
     index.write_text(json.dumps(search_entries(PAGE.read_text(encoding="utf-8")) + others), encoding="utf-8")

@@ -15,7 +15,7 @@ from nbdev.serve import proc_nbs
 
 ROOT = Path(__file__).parent.parent
 PAGES = (".ipynb", ".md", ".qmd")
-API_SETTINGS = "---\nbody-classes: api\ntoc-depth: 3\nfrom: markdown-smart\n---\n\n"
+API_SETTINGS = "---\ntitle: API reference\nbody-classes: api\ntoc-depth: 3\nfrom: markdown-smart\n---\n\n"
 
 
 def is_page(path: Path) -> bool:
@@ -77,7 +77,7 @@ def defined_names(code: str) -> set[str]:
 
 def api_for_site(page: str) -> str:
     """The API page with short headings, whose anchors are the full names."""
-    page = re.sub(r"^### (\S+\.(\w+))$", r"### `\2` {#\1}", page.partition("-->\n")[2], flags=re.M)
+    page = re.sub(r"^### (\S+\.(\w+))$", r"### \2 {#\1}", page.partition("# API reference\n")[2], flags=re.M)
     return API_SETTINGS + re.sub(r"^#### (\S+\.(\w+\.\w+))$", r"#### `\2` {#\1}", page, flags=re.M)
 
 
