@@ -155,7 +155,15 @@ def test_spellings_are_joined_in_training_unless_the_column_is_declared():
     [
         *[
             (name, "nominal", "")
-            for name in ("merchant_id", "claim_code", "zip", "StoreNo", "id_product", "version")
+            for name in (
+                "merchant_id",
+                "claim_code",
+                "zip",
+                "StoreNo",
+                "id_product",
+                "created_by_id",
+                "version",
+            )
         ],
         *[
             (name, "numeric", "")

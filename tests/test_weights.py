@@ -65,6 +65,13 @@ def test_the_weights_of_distinct_rows_are_copies(scale):
     assert len(table) == table.unit_weights.sum() == 500
 
 
+def test_a_surveys_weights_bring_no_evidence_even_to_its_commonest_rows():
+    random = np.random.default_rng(0)
+    X, y = random.geometric(0.5, (3000, 11)), random.random(3000) < 0.1
+    table = Table.from_data(X, y, random.integers(10**4, 10**5, 3000))
+    assert len(table) == 3000 and table.unit_weights.sum() <= 3000
+
+
 def test_class_weights_change_no_count_and_no_rare_class():
     X, y, _ = summarised()
     by_class = np.where(y == "fraud", 50, 1)

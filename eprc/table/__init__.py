@@ -363,7 +363,8 @@ def spread_counts(table: Table) -> Table:
         return table
     is_copy = find_copies(table, table.labels, table.rare, table.repeats)[1]
     cases = np.where(is_copy, 1, table.repeats)
-    if cases.max() == 1:
+    surveyed = table.repeats.sum() > MAX_ORDERED and is_copy[table.labels == table.rare].mean() > 0.5
+    if cases.max() == 1 or surveyed:
         return table
     largest = np.ceil(np.bincount(table.labels, cases) / MAX_ORDERED)[table.labels]
     parts = np.ceil(cases / largest).astype(np.intp)

@@ -31,7 +31,7 @@ _THINGS = (
 )
 _KEYS = "id uid uuid key"
 _NUMBERS = "no nr nbr num number ref"
-_MEASURES = "n num count total mean avg sum max min is has same per of in by since to from with for at"
+_MEASURES = "n num count total mean avg sum max min is has same per since"
 _TIMES = "timestamp ts epoch unix date datetime dob"
 _TIME_ENDINGS = "time dt day month period created updated at utc"
 _ROWS = "row rownames rownum rownumber index idx counter unnamed"
@@ -56,7 +56,7 @@ def name_says(name: str) -> Says:
     """What a column's name says that it holds, if anything."""
     words = _words(name)
     whole, last = "".join(words), words[-1]
-    if set(words[:-1]) & set(_MEASURES.split()):
+    if set(words[:-1]) & set(_MEASURES.split()) or words[-2:-1] == ["of"]:
         return ""
     if last in _TIME_ENDINGS.split() or set(words) & set(_TIMES.split()):
         return "time"
