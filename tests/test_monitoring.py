@@ -199,7 +199,7 @@ def test_compare_shows_a_cards_points_signs_and_threshold(fitted, fresh):
     for side, model in (("old", card), ("new", shorter)):
         printed = model.card().table.points.dropna()
         assert sorted(found.bands[f"{side}_weight"].dropna()) == sorted(printed)
-    assert re.search(r"\nwas .*\nnow .*\d +[+-]\d", str(found))
+    assert re.search(r" was .*\n +now .*\d +[+-]\d", str(found))
 
     lines = eprc.compare(card, fitted["forest"], X[:500]).lines
     assert ((lines.new_weight < 0) == (lines.label != "fraud"))[lines.new != ""].all()
@@ -233,3 +233,11 @@ def test_compare_and_monitor_count_the_money_and_wait_for_late_labels(fresh):
         old.monitor(parts, parts.y, by="paid_at", period="M").summary, found.summary
     )
     assert "labelled" not in old.monitor(X, y).summary
+
+
+def test_a_band_that_is_split_is_not_paired_with_a_stranger():
+    X, y = eprc.example.machines(3000, share=0.1)
+    steps = [["vibration > 5", "vibration > 7"], ["vibration > 4", "vibration > 5", "vibration > 7"]]
+    old, new = (eprc.PatternScorecard(len(lines), require=lines).fit(X, y) for lines in steps)
+    bands = eprc.compare(old, new, X).bands
+    assert bands.status[:3].tolist() == ["dropped", "added", "added"] and (bands.old == bands.new)[3:].all()

@@ -296,7 +296,7 @@ def test_figures_by_period_with_and_without_labels(model, tmp_path):
     X["day"] = pd.date_range("2024-01-01", periods=400, freq="5h")
     flagged = pd.Series(model.predict(X) == LABEL).groupby(X.day.dt.month).sum()
     labelled = table_of(page_of(model, X, y, tmp_path, by="day", period="M"), "By day")
-    assert labelled["period"].tolist() == ["2024-01", "2024-02", "2024-03 (part)|2024-03-01 to 2024-03-24"]
+    assert labelled["period"].tolist() == ["2024-01", "2024-02", "2024-03 (part)|01 Mar to 24 Mar"]
     assert (
         labelled["rare rows"].astype(int).tolist()
         == pd.Series(y == LABEL).groupby(X.day.dt.month).sum().tolist()

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -99,7 +98,10 @@ def _bands(old: Any, new: Any, X: Any) -> pd.DataFrame:
     for column in before | after:
         was, now = before.get(column, {}), after.get(column, {})
         for _, start, stop, first, last in SequenceMatcher(None, list(was), list(now)).get_opcodes():
-            for one, other in zip_longest(list(was)[start:stop], list(now)[first:last], fillvalue=""):
+            gone, fresh = list(was)[start:stop], list(now)[first:last]
+            if len(gone) != len(fresh):  # no band is the successor of another
+                gone, fresh = gone + [""] * len(fresh), [""] * len(gone) + fresh
+            for one, other in zip(gone, fresh, strict=True):
                 pairs.append((column, one, was.get(one, np.nan), other, now.get(other, np.nan)))
     was_joint, now_joint = (model.patterns_[model.patterns_.lengths > 1] for model in (old, new))
     pairs += _lines(was_joint, now_joint, X).assign(label="together").to_numpy().tolist()
@@ -126,11 +128,13 @@ def _old_above_new(pairs: pd.DataFrame) -> pd.DataFrame:
             rows.append(
                 ("" if status == "kept" else status, subject, old or new, before if old else after, "")
             )
-    names = ["", "column", "value"] if banded else ["", "label", "line"]
-    table = pd.DataFrame(rows, columns=[*names, "points", "change"])
+    table = pd.DataFrame(rows, columns=["", "label", "line", "points", "change"])
+    if banded:
+        table.insert(0, "column", table["label"].mask(table["label"].duplicated(), ""))
+        return table.drop(columns="label").rename(columns={"line": "value"}).astype({"points": int})
     if table["points"].isna().all():
-        return table[["", names[-1]]]
-    return table.assign(points=table["points"].dropna().map(int if banded else "{:+.4g}".format))
+        return table[["", "line"]]
+    return table.assign(points=table["points"].dropna().map("{:+.4g}".format))
 
 
 def _threshold(model: Any, banded: bool) -> str:

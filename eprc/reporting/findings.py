@@ -105,7 +105,7 @@ def _parts_of_periods(periods: pd.Series[Any], times: pd.Series[Any]) -> dict[An
         (ends.index.end_time - ends["max"])[-1:] > usual,
     ]
     parts = ends.loc[[period for own in short for period in own.index[own]]]
-    return {period: f"{first:%Y-%m-%d} to {last:%Y-%m-%d}" for period, first, last in parts.itertuples()}
+    return {period: f"{first:%d %b} to {last:%d %b}" for period, first, last in parts.itertuples()}
 
 
 def _by_group(scored: Scored, groups: pd.Series[Any]) -> pd.DataFrame:
@@ -205,7 +205,7 @@ def _in_the_whole(model: Any, whole: Rows, flagged: Array, tested: Training) -> 
     if tested.period:
         time = read_roles(whole, time=model.roles_["time"])["time"]
         flagged = flagged[time >= np.array(tested.period[0]).astype(time.dtype)]
-        dates = f" from {str(tested.period[0]).partition('T')[0]} on"
+        dates = f" since {str(tested.period[0]).partition('T')[0]}"
     workload = (
         f"The tested rows are {percent(tested.rows / len(flagged))} of the file's {len(flagged):,} rows{dates}, "
         f"on which the model raises {flagged.sum():,} alerts in all."
