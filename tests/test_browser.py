@@ -28,7 +28,7 @@ written = ["heat > 70 and vibration > 5", "heat <= 50", "vibration > 6", "vibrat
 five_lines = eprc.PatternScorecard(5, require=written).fit(rows, labels)
 eprc.explore(five_lines, rows, labels)""",
     """three = labels.mask((labels == "working") & (rows["heat"].to_numpy() < 55), "idle")
-three_classes = eprc.PBC4cipClassifier(5, max_depth=3, random_state=0).fit(rows, three)
+three_classes = eprc.PBC4cipClassifier(5, max_depth=3, random_state=0, pos_label="failed").fit(rows, three)
 eprc.explore(three_classes, rows, three).set(label="idle")""",
     """# with no font that has Japanese
 from unittest.mock import patch
@@ -139,7 +139,10 @@ def test_the_tutorials_workbench_hands_back_what_it_shows(page):
 
     workbench.get_by_label("alert budget").select_option(label="2%")
     expect(headline).to_contain_text(re.compile(r"flagged \(([01](\.\d+)?|2)%\)"))
-    alerts, cell = headline.inner_text().split()[0], cell_with(page, "edited = workbench.model")
+    alerts, cell = (
+        re.search(r"([\d,]+) of", headline.inner_text())[1],
+        cell_with(page, "edited = workbench.model"),
+    )
     cell.locator(".cm-content").click()
     page.keyboard.press("Control+Enter")
     expect(cell).to_contain_text(f"{size - 1} patterns flag {alerts} patients")

@@ -23,7 +23,7 @@ def test_every_public_name_loads():
 
 
 def test_the_names_of_the_api_page_are_reached_from_a_bare_import():
-    page = (Path(__file__).parent.parent / "nbs/reference/api.qmd").read_text(encoding="utf-8")
+    page = (Path(__file__).parent.parent / "tools/api_outline.md").read_text(encoding="utf-8")
     first = ["eprc.evidence", "eprc.explain", "eprc.export.sql", "eprc.models.base", "eprc.workbench"]
     names = [*first, *re.findall(r"^@ (.*)", page, re.M)]
     assert python(f"import eprc; print(len([{', '.join(names)}]))").strip() == str(len(names))

@@ -16,7 +16,7 @@ from typing import Any
 from docstring_parser import DocstringStyle, parse
 
 ROOT = Path(__file__).parent.parent
-OUTLINE = ROOT / "nbs/reference/api.qmd"
+OUTLINE = ROOT / "tools/api_outline.md"
 HEADINGS = {"param": "Parameters", "attribute": "Attributes", "returns": "Returns", "raises": "Raises"}
 
 

@@ -14,7 +14,7 @@ import yaml
 from nbdev.serve import proc_nbs
 
 ROOT = Path(__file__).parent.parent
-PAGES = (".ipynb", ".md", ".qmd")
+PAGES = (".ipynb", ".md")
 API_SETTINGS = "---\ntitle: API reference\nbody-classes: api\ntoc-depth: 3\nfrom: markdown-smart\n---\n\n"
 
 
@@ -83,9 +83,7 @@ def api_for_site(page: str) -> str:
 
 def stage(work: Path) -> None:
     """Leave what Quarto needs in work/_proc."""
-    nbs = shutil.copytree(
-        ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__", "api.qmd")
-    )
+    nbs = shutil.copytree(ROOT / "nbs", work / "nbs", ignore=shutil.ignore_patterns(".*", "__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", work)
     shutil.copy(ROOT / "CHANGELOG.md", nbs / "reference/changelog.md")
     (nbs / "sidebar.yml").write_text(yaml.safe_dump(reading_order(nbs)), encoding="utf-8")
