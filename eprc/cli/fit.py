@@ -183,8 +183,8 @@ def fit(options: Namespace) -> None:
     declare_columns(model, X, declared, options.missing)
     sure = options.model == "rules" or "value" in roles or goal_of(model) not in (None, Goal())
     label = typed_label(options.rare, y)
-    reading = {"kinds": model.kinds, "blanks": model.blanks, "sure": sure}
-    table = Table.from_data(X, y, weights, label, model.ban or (), **reading, **roles)
+    reading: dict[str, Any] = {"kinds": model.kinds, "blanks": model.blanks, "sure": sure, **roles}
+    table = Table.from_data(X, y, weights, label, model.ban or (), **reading)
     checked_wording(dict(options.wording), table.schema)
     rare, split = table.classes.tolist()[table.rare], hold_out(table, options.holdout, options.seed)
     train, train_weights = _part(table, split[0], bool(weight))

@@ -73,9 +73,8 @@ def _kind(text: str) -> str | list[str]:
     return next(csv.reader([text], skipinitialspace=True)) if "," in text else text
 
 
-_WORDING = _pairs("COLUMN=TEXT", "(.+?)=(.+)", str) | {
-    "help": "your words for a column's reasons (repeatable)"
-}
+_WORDING = _pairs("COLUMN=TEXT", "(.+?)=(.+)", str)
+_WORDING["help"] = "your words for a column's reasons (repeatable)"
 
 # %% auto #0
 __all__ = ['MODELS', 'SETTINGS', 'make_parser', 'in_options', 'as_option', 'one_line']
