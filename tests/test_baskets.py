@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import eprc
+from eprc.cli import main
 
 GOODS = ["rope", "tape", "tea bags", "and", *(f"thing{at}" for at in range(16))]
 
@@ -157,3 +158,15 @@ def test_many_items_are_never_made_dense():
     tracemalloc.stop()
     assert str(found.patterns[0]) == str(model.patterns_[0]) == "x4000 and x4001"
     assert peak < n_rows * n_items
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_command_takes_a_column_of_items(suffix, tmp_path, capsys):
+    lists, age, y = shopping()
+    frame, file = pd.DataFrame({"bought": lists, "age": age, "risky": y}), tmp_path / f"orders.{suffix}"
+    if suffix == "csv":
+        frame.assign(bought=lists.str.join("; ")).to_csv(file, index=False)
+    else:
+        frame.to_parquet(file)
+    assert main(["discover", str(file), "--target", "risky", "--items", "bought"]) == 0
+    assert "  rope and tape  " in capsys.readouterr().out

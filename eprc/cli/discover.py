@@ -8,16 +8,26 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import replace
 
+import pandas as pd
+
 from .. import discovery
 from .files import check_output, read_labelled, write_figures
 from .options import in_options
+from ..io import find_column
+from ..table.baskets import baskets
 
 
 def discover(options: Namespace) -> None:
     """Run `eprc discover`."""
     if options.out:
         check_output(options.out, [options.file])
+    if options.items:
+        options.kind = [*options.kind, (options.items, "category")]
     X, y, roles, kinds = read_labelled(options)
+    if options.items:
+        name = find_column(options.items, list(X.columns))
+        X = pd.concat([X.drop(columns=name), baskets(X[name])], axis="columns")
+        del kinds[name]
     settings = {"max_patterns": options.max_patterns, "random_state": options.seed}
     settings |= {"kinds": kinds, "blanks": options.missing or None}
     found = discovery.discover(X, y, options.alpha, options.max_length, roles.get("groups"), **settings)

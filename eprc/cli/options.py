@@ -120,6 +120,7 @@ def _add_discover(parser: argparse.ArgumentParser) -> None:
     _add_labels(parser, required=True, by=False)
     add("--out", type=_path, metavar="FILE.csv", help="write the patterns and their figures")
     add("--group", dest="groups", metavar="COLUMN", help="each row's entity, which counts as one case")
+    add("--items", metavar="COLUMN", help="each row's basket, with , ; or | between its items")
     add("--alpha", type=_share, default=0.05, help="the chance of any false pattern (default: 0.05)")
     add("--max-length", type=_count, default=3, metavar="N", help="conditions in a pattern (default: 3)")
     add("--max-patterns", type=_count, default=10, metavar="N", help="patterns for a class (default: 10)")

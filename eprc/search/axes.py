@@ -77,6 +77,8 @@ class Axis:
     @cached_property
     def runs(self) -> Array:
         """For each condition, its first code, its last code plus one, and its complexity."""
+        if self.column.kind == "item":  # it is named only by its presence
+            return np.array([(2, 3, 0.5)])
         size = self.size
         runs = [(0, 1, 0.5), (1, size, 2.5)]
         if self.numeric:
