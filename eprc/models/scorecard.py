@@ -96,7 +96,7 @@ class PatternScorecard(SearchModel):
     signs : "both" or "positive", default="both"
         The search only adds points. With "positive", a written line that would subtract is refused too.
     max_points : int, default=None
-        The most points that one line is worth.
+        The most points that one band or one combination is worth.
     max_conditions : int, default=None
         The most conditions on the whole card. `require`, `edit`, `shorten` and `refresh` keep these five
         settings, or refuse the line that would break one.

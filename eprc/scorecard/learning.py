@@ -85,11 +85,14 @@ def finish(task: Task, draft: Draft) -> Found:
             room = room.up_to(-(-room.lines // (len(labels) - 1 - turn)) if label else 0)
             draft = combinations(bands(Objective(sample.against_rest(label), lines, Goal()), room), room)
         objective, n_written = draft.objective, len(draft.design) - 1 - len(draft.lines)
-        paths[sample.classes[label]] = own = path(
-            draft.design, objective.mass, objective.ridge, n_written, settings.max_points
+        known = list(lines[scored_class(lines) == sample.classes[label]])
+        known += [objective.conditions.pattern(line, sample.table) for line in draft.lines]
+        own = path(draft.design, objective.mass, objective.ridge, n_written, settings.max_points, known)
+        paths[sample.classes[label]], chosen = (
+            own,
+            [draft.lines[at - n_written] for at in own.order[n_written:]],
         )
-        chosen = [draft.lines[at - n_written] for at in own.order[n_written:]]
-        patterns = [objective.conditions.pattern(line, sample.table) for line in chosen]
+        patterns = [known[at] for at in own.order[n_written:]]
         lines = uncounted(
             [*lines, *patterns], [*lines.labels, *[sample.classes[label]] * len(chosen)], sample.table
         )

@@ -20,9 +20,9 @@ from ..search.sample import Sample
 from ..search.teacher import Copies
 
 # %% auto #0
-__all__ = ['FEW_CASES', 'TOP_TILT', 'GOAL_SHARE', 'LEAST_EMPHASIS', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN', 'DOUBT',
-           'DOUBT_MARGIN', 'DOUBT_CASES', 'TAUGHT_RIDGE', 'PLAIN_RIDGE', 'threshold_odds', 'default_tilt', 'aim',
-           'written_design', 'Objective', 'Draft']
+__all__ = ['FEW_CASES', 'TOP_TILT', 'GOAL_SHARE', 'LEAST_EMPHASIS', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN', 'CUTS',
+           'DOUBT', 'DOUBT_MARGIN', 'DOUBT_CASES', 'TAUGHT_RIDGE', 'PLAIN_RIDGE', 'threshold_odds', 'default_tilt',
+           'aim', 'written_design', 'Objective', 'Draft']
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #681831d9
 FEW_CASES = 30
@@ -63,6 +63,7 @@ ALPHA = 0.006
 CONDITION = 1.0
 FURTHER_CONDITION = 1.5
 COLUMN = 6.0
+CUTS = 1.0
 DOUBT, DOUBT_MARGIN, DOUBT_CASES = 3.0, 2.0, 180
 TAUGHT_RIDGE = 0.4
 PLAIN_RIDGE = 0.1
@@ -117,7 +118,7 @@ class Objective:
         )
         self.per_column = self.alpha * COLUMN + DOUBT * doubt
         self.per_use = self.alpha * (CONDITION + FURTHER_CONDITION) + selection[known.axis]
-        self.per_cut = self.alpha * known.voted_complexity(votes)
+        self.per_cut = self.alpha * CUTS * known.voted_complexity(votes)
         self.named = np.isin(
             [axis.column.name for axis in known.axes], [c.column for c in written.conditions]
         )

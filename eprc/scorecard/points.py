@@ -76,11 +76,11 @@ def fit_worths(
     return best
 
 # %% ../../nbs/book/15_points.ipynb #30eb7457
-def whole_points(fit: Fit, most: int | None) -> tuple[Array, float]:
-    """The worths as whole points, with none over `most`; and the points to one unit of log-odds."""
+def whole_points(fit: Fit, most: int | None, blocks: Array) -> tuple[Array, float]:
+    """The worths as whole points, with no block of lines over `most` in all; and the points to a unit of log-odds."""
     worths = fit.values[1:]
     natural = np.rint(POINTS_PER_LOG_ODDS * worths)
-    if most is None or natural.max(initial=0) <= most:
+    if most is None or np.bincount(blocks, natural).max(initial=0) <= most:
         return natural.astype(np.int64), POINTS_PER_LOG_ODDS
     hessian = np.linalg.inv(np.linalg.inv(fit.hessian)[1:, 1:])  # with the start free to move
 
@@ -89,10 +89,11 @@ def whole_points(fit: Fit, most: int | None) -> tuple[Array, float]:
         return float(moved @ hessian @ moved)
 
     lowest, choices = natural.clip(0, 1), []
-    for scale in most / worths.max() * np.geomspace(0.6, 3, 25):
+    for scale in most / np.bincount(blocks, worths).max() * np.geomspace(0.6, 3, 25):
         points = np.rint(scale * worths).clip(lowest, most)
         for at in np.tile(np.flatnonzero(lowest), 2):
             ideal = points[at] - hessian[at] @ (points - scale * worths) / hessian[at, at]
-            points[at] = min(max(round(ideal), 1), most)
+            room = most - points @ (blocks == blocks[at]) + points[at]
+            points[at] = max(min(round(ideal), room), 1)
         choices.append((points.astype(np.int64), float(scale)))
     return min(choices, key=loss)

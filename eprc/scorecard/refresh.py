@@ -51,7 +51,7 @@ def refit(table: Table, lines: PatternSet, settings: Settings, old: dict[Pattern
         signs, prior = np.where(lines.labels[own] == label, 1.0, -1.0), np.append(0, priors[own])
         design = np.vstack([np.ones(len(counted.keys)), signs[:, None] * matched[own]])
         ridge = np.where(prior > 0, OLD_RIDGE, TAUGHT_RIDGE)
-        paths[label] = path(design, mass, ridge, own.sum(), settings.max_points, prior)
+        paths[label] = path(design, mass, ridge, own.sum(), settings.max_points, list(lines[own]), prior)
     return Cards.of(lines, paths, priors > 0)
 
 # %% ../../nbs/internals/scorecard/refresh.ipynb #dbe751fb

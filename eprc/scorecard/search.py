@@ -14,10 +14,11 @@ from ..search.beam import Beam
 from ..search.conditions import Line
 
 # %% auto #0
-__all__ = ['JOINT_Z', 'WIDTH', 'SEEDS', 'best_line', 'tidy', 'grow', 'revise', 'bands', 'combinations']
+__all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'best_line', 'tidy', 'grow', 'revise', 'bands', 'combinations']
 
 # %% ../../nbs/book/16_search.ipynb #c1eaa059
 JOINT_Z = 1.5  # standard errors of the real rows, for each condition of a combination
+TURN_Z = 2.5  # and for a step that makes a column's bands turn
 WIDTH = 3
 SEEDS = 6  # the card's strongest steps, from which the beam also starts
 
@@ -33,17 +34,14 @@ def best_line(card: Draft, room: Room, longest: int, near: Line = ()) -> Line:
         own[known.axis[list(line)]] = True
         if (used | own).sum() >= room.columns:
             promise[is_new & ~own[known.axis]] = -np.inf
-        finished = (own.sum() > 1) | ~own[known.axis] if line else open_steps(known, card.lines)
+        finished = (own.sum() > 1) | ~own[known.axis] if line else open_steps(known, card.lines, room.steps)
         return np.where(finished, promise, -np.inf), promise[None]
 
     def allowed(line: Line) -> bool:
         if line in card.lines or not sample.supports(line):
             return False
-        return (
-            sample.z_score(line) > JOINT_Z
-            if len(line) > 1
-            else not is_new[line[0]] or sample.z_score(line) > 0
-        )
+        least = JOINT_Z if len(line) > 1 else TURN_Z if known.against(line, card.lines) else 0
+        return sample.z_score(line, card.lines) > least
 
     beam = Beam(known, judge, allowed, longest)
     if longest == 1:

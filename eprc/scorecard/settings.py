@@ -85,24 +85,25 @@ class Settings:
             written.lengths > 1
         ).sum()
         longest = min(self.max_length if combinations > 0 else 1, conditions)
+        lines, columns = self.max_patterns - len(written), self.max_columns or inf
         return Room(
-            self.max_patterns - len(written),
-            conditions,
-            max(combinations, 0),
-            self.max_columns or inf,
-            int(longest),
+            lines, conditions, max(combinations, 0), columns, int(longest), self.max_points or MAX_PATTERNS
         )
 
 
 @dataclass(frozen=True)
 class Room:
-    """The most lines, conditions and combinations to search for; the most columns in all; and the longest line."""
+    """The most lines, conditions and combinations to search for; the most columns in all; and the longest line.
+
+    `steps` is the most lines on one column alone, each of which is worth a point or more.
+    """
 
     lines: int
     conditions: float
     combinations: float
     columns: float
     longest: int
+    steps: int
 
     def up_to(self, lines: int) -> Room:
         """With room for no more than so many lines."""
@@ -112,15 +113,18 @@ class Room:
 MAX_STEPS = 5  # of one column, so that the card stays one page
 
 
-def open_steps(known: Conditions, lines: list[Line]) -> Array:
-    """Which conditions may join some lines as a line of their own."""
-    steps = np.array([line[0] for line in lines if len(line) == 1 and known.side[line[0]]], np.intp)
-    up, place = 1 * (known.side > 0), np.where(known.side > 0, known.low, known.high)
+def open_steps(known: Conditions, lines: list[Line], most: int) -> Array:
+    """Which conditions may join some lines alone, if no column may have more than `most` lines of its own."""
+    own = np.array([line[0] for line in lines if len(line) == 1], np.intp)
+    steps, up = own[known.side[own] != 0], 1 * (known.side > 0)
     first, last = np.full((2, len(known.axes)), 256), np.zeros((2, len(known.axes)), int)
-    np.minimum.at(first, (up[steps], known.axis[steps]), place[steps])
-    np.maximum.at(last, (up[steps], known.axis[steps]), place[steps])
-    own, other = (up, known.axis), (1 - up, known.axis)
-    apart = (np.maximum(last[own], place) < first[other]) | (last[other] < np.minimum(first[own], place))
-    few = np.bincount(known.axis[steps], minlength=len(known.axes)) < MAX_STEPS
-    few |= [axis.fixed for axis in known.axes]
-    return np.asarray((known.side == 0) | (apart & few[known.axis]))
+    np.minimum.at(first, (up[steps], known.axis[steps]), known.place[steps])
+    np.maximum.at(last, (up[steps], known.axis[steps]), known.place[steps])
+    same, other = (up, known.axis), (1 - up, known.axis)
+    apart = np.maximum(last[same], known.place) < first[other]
+    apart |= last[other] < np.minimum(first[same], known.place)
+    few = (np.bincount(known.axis[steps], minlength=len(known.axes)) < MAX_STEPS) | [
+        a.fixed for a in known.axes
+    ]
+    room = np.bincount(known.axis[own], minlength=len(known.axes)) < most
+    return np.asarray(room[known.axis] & ((known.side == 0) | (apart & few[known.axis])))

@@ -32,14 +32,24 @@ class Path(NamedTuple):
     scales: list[float]
 
 
-def path(design: Array, mass: Array, ridge: Any, n_fixed: int, most: int | None, prior: Any = 0) -> Path:
-    """The path of a design's lines. The first `n_fixed` keep their order, and none is worth over `most` points."""
+def path(
+    design: Array,
+    mass: Array,
+    ridge: Any,
+    n_fixed: int,
+    most: int | None,
+    lines: Sequence[Pattern],
+    prior: Any = 0,
+) -> Path:
+    """The path of a design's lines. The first `n_fixed` keep their order, and no band is worth over `most` points."""
+    names = [line.conditions[0].column if len(line) == 1 else line for line in lines]
+    blocks = np.array([0, *map(names.index, names)])
     ridges, priors = np.broadcast_to(ridge, len(design)), np.broadcast_to(prior, len(design))
     left, dropped, guess = list(range(len(design))), [], None
     points, starts, scales, base = [], [], [], np.log(mass[1].sum() / mass[0].sum())
     while True:
         fit = fit_worths(design[left], mass, ridges[left], guess, priors[left])
-        whole, scale = whole_points(fit, most)
+        whole, scale = whole_points(fit, most, blocks[left[1:]])
         moved = fit.hessian[0, 1:] @ (whole / scale - fit.values[1:]) / fit.hessian[0, 0]
         points.append(dict(zip(left[1:], whole.tolist(), strict=True)))
         starts.append(scale * (fit.values[0] - moved - base))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,8 +31,9 @@ DISSENT = 3.0  # the complexity of a cut that no fold chose, beyond its own
 class Conditions:
     """Every condition on some axes: its `axis`, its codes from `low` up to `high`, and its `complexity`.
 
-    `side` is +1 for the upper end of an ordered axis, -1 for the lower, and otherwise 0. The two conditions
-    at one numeric cut share a number in `cut`. `rising` is +1 or -1 if a condition follows or opposes `monotone`.
+    `side` is +1 for the upper end of an ordered axis, -1 for the lower, and otherwise 0, and `place` is the
+    first code above its cut. The two conditions at one numeric cut share a number in `cut`. `rising` is +1 or -1
+    if a condition follows or opposes `monotone`.
     """
 
     def __init__(self, axes: list[Axis]) -> None:
@@ -45,6 +46,7 @@ class Conditions:
         ordered = np.array([axis.column.kind != "nominal" for axis in axes])[self.axis] & (self.low > 0)
         self.side = ordered * (1 * (self.low > 1) - (self.high < sizes[self.axis]))
         self.numeric = np.array([axis.numeric for axis in axes])[self.axis] & (self.side != 0)
+        self.place = np.where(self.side > 0, self.low, self.high)
         self.rising = self.side * np.array([axis.direction for axis in axes])[self.axis]
         self.cut = np.arange(len(low)) - (self.numeric & (self.side > 0))
 
@@ -60,6 +62,15 @@ class Conditions:
     def length(self, line: Line) -> int:
         """The conditions that a reader sees."""
         return len({self.axis[at] for at in line}) if len(line) > 1 else len(line)
+
+    def against(self, line: Line, lines: Iterable[Line]) -> list[int]:
+        """The lines of one condition that take the other end of the axis from this one, if it is such a line too."""
+        steps = [other[0] for other in lines if len(other) == len(line) == 1]
+        return [
+            at
+            for at in steps
+            if self.axis[at] == self.axis[line[0]] and self.side[at] * self.side[line[0]] < 0
+        ]
 
     def may_join(self, line: Line, longest: int) -> Array:
         """Which conditions may be added to a line: on a new axis while there is room, or to close a range."""
