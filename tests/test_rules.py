@@ -12,7 +12,6 @@ import eprc
 from eprc import PatternRules
 from eprc.example import machines, orders
 from eprc.patterns.cover import plain_cover
-from eprc.rules.learning import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -74,22 +73,6 @@ def test_a_row_is_flagged_exactly_when_a_printed_rule_holds(budgeted, fresh):
     with closing(sqlite3.connect(":memory:")) as database:
         X.to_sql("data", database)
         assert (pd.read_sql(budgeted.to_sql(), database).prediction == budgeted.predict(X)).all()
-
-
-def test_every_candidate_is_written_as_the_rows_that_it_matches(train):
-    table = eprc.Table.from_data(train[0][:600], train[1][:600])
-    problem = Problem(table, eprc.PatternSet.from_patterns([], table), 3, None, None, [], 0)
-    candidates, random = problem.whole.candidates, np.random.default_rng(0)
-    singles = [(one,) for one in range(len(candidates))]
-    for rule in singles + [tuple(random.choice(len(candidates), 3)) for _ in range(200)]:
-        rows = candidates.narrow(problem.binned, rule)
-        if len(rows):
-            assert (np.flatnonzero(plain_cover(problem.pattern(rule), table)) == rows).all()
-    sums = candidates.sums(problem.binned, np.arange(600))
-    by_hand = [
-        problem.binned.amounts[candidates.narrow(problem.binned, rule)].sum(axis=0) for rule in singles
-    ]
-    assert np.allclose(sums.T, by_hand)
 
 
 @pytest.mark.parametrize(

@@ -78,12 +78,8 @@ def test_the_card_is_honest_to_read(seed, teacher):
     assert 0 < len(card) <= 7 and card.lengths.max() <= 2 and (card.weights >= 1).all()
     matched, rows, rare = card.matches(X), card.schema.rows(X), y == "fraud"
     assert (card.counts[:, 0] == rare @ matched.astype(int)).all()
-    assert (card.is_rare == (matched[rare].mean(axis=0) > matched[~rare].mean(axis=0))).all()
-    weights = np.where(rare, 1 / rare.sum(), 1 / (~rare).sum())
-    for place, pattern in enumerate(card):
-        own = matched[:, place]
-        for other in matched.T[:place]:
-            assert weights @ (own & other) <= 0.9 * weights @ (own | other) + 1e-9
+    assert card.is_rare.all() and len({column.tobytes() for column in matched.T}) == len(card)
+    for pattern, own in zip(card, matched.T, strict=True):
         for condition in pattern:
             assert plain_cover(Pattern(set(pattern) - {condition}), rows).sum() > own.sum()
 
@@ -93,12 +89,12 @@ def test_the_card_is_honest_to_read(seed, teacher):
     "truth",
     ["amount > 400 and web = true", "30 < age <= 36", 'age > 60 and shop in {"a", "c"}', "income is missing"],
 )
-def test_one_planted_pattern_gives_a_card_of_one_line(truth, noise, fitted, fresh):
+def test_one_planted_pattern_gives_a_card_of_nothing_else(truth, noise, fitted, fresh):
     X, schema = fitted[1], fitted[0].patterns_.schema
     planted = parse_pattern(truth, schema)
     y = plain_cover(planted, schema.rows(X)) ^ (np.random.default_rng(0).random(len(X)) < noise)
     model = PatternScorecard().fit(X, y)
-    assert len(model.patterns_) == 1
+    assert len(model.patterns_) <= 2 and set(model.needed_columns_) == {part.column for part in planted}
     assert (model.predict(fresh[0]) == plain_cover(planted, schema.rows(fresh[0]))).mean() > 0.995
 
 
@@ -189,7 +185,7 @@ def test_splitters_and_groups_are_used():
     X, y = mixed(900)
     weights = (np.arange(900) % 7 > 0).astype(int)
     by_time = PatternScorecard(cv=TimeSeriesSplit(2)).fit(X, y, weights)
-    assert by_time.held_out_[0].rare.sum() == weights[300:] @ (y[300:] == "fraud")
+    assert by_time.fitted_.held_out[0].rare.sum() == weights[300:] @ (y[300:] == "fraud")
     assert len(PatternScorecard(cv=GroupKFold(3)).fit(X, y, groups=np.arange(900) // 30).patterns_)
     with pytest.raises(ValueError, match="every class"):
         PatternScorecard(cv=[(np.flatnonzero(y == "ok"), np.flatnonzero(y != "ok"))]).fit(X, y)

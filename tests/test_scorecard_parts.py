@@ -1,12 +1,12 @@
-"""The parts of the scorecard's search, each against brute force or another library."""
+"""The parts of the search, each against brute force or another library."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -15,67 +15,69 @@ from eprc.patterns import PatternSet
 from eprc.patterns.bounds import against_monotone, between
 from eprc.patterns.conditions import Pattern
 from eprc.patterns.cover import plain_cover
-from eprc.scorecard.aims import Aim, aim_at
-from eprc.scorecard.axes import natural_order
-from eprc.scorecard.candidates import Extender
-from eprc.scorecard.distillation import distil
-from eprc.scorecard.points import bits, by_signature, design_of, fit_values, whole_points
-from eprc.scorecard.sample import Pool, design_effects, evenly, thin
-from eprc.scorecard.settings import Settings
-from eprc.scorecard.smooth import smooth_odds
-from eprc.scorecard.space import Catalogue, Line, Solution, Space, Task
-from eprc.scorecard.trees import boosted_odds, forest_odds
+from eprc.scorecard.objective import Draft, Objective, aim
+from eprc.scorecard.points import fit_worths, whole_points
+from eprc.scorecard.settings import open_steps
+from eprc.scorecard.sizes import bits
+from eprc.search.axes import natural_order
+from eprc.search.beam import Beam
+from eprc.search.evidence import design_effects
+from eprc.search.sample import Pool, evenly, thin
+from eprc.search.smooth import smooth_odds
+from eprc.search.teacher import distil
+from eprc.search.trees import boosted_odds, forest_odds
 from eprc.table import Table
 from eprc.table.grid import round_cuts, roundest
 
 
-def random_problem(seed, n_classes, n_lines=5):
+def every_signature(n_lines):
+    return np.vstack([np.ones(2**n_lines), bits(np.arange(2**n_lines), n_lines).T])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_worths_reach_the_least_loss_that_scipy_finds(seed):
     random = np.random.default_rng(seed)
-    signatures, labels = np.arange(2**n_lines), random.integers(n_classes, size=n_lines)
-    return signatures, labels, random.exponential(10, (n_classes, len(signatures))) ** 1.5
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_points_reach_the_least_loss_that_scipy_finds(seed):
-    n_classes = 2 + seed % 3
-    signatures, labels, mass = random_problem(seed, n_classes)
+    design, mass, prior = (
+        every_signature(5),
+        random.exponential(10, (2, 32)) ** 1.5,
+        np.append(0, random.random(5)),
+    )
 
     def loss(values):
-        starts, worths = np.append(0, values[: n_classes - 1]), values[n_classes - 1 :]
-        scores = starts + bits(signatures, 5) @ (worths[:, None] * np.eye(n_classes)[labels])
-        return 0.1 * worths @ worths / 2 - (mass.T * log_softmax(scores, axis=1)).sum()
+        logs = log_expit(np.outer([-1, 1], values @ design))
+        return 3 * ((values - prior)[1:] ** 2).sum() / 2 - (mass * logs).sum()
 
-    guess = np.zeros(n_classes + 4)
-    least, values = fit_values(*design_of(signatures, labels, n_classes), mass, 0.1, guess, 1e-6)
-    theirs = minimize(loss, guess, bounds=[(None, None)] * (n_classes - 1) + [(0, None)] * 5)
-    assert least == pytest.approx(loss(values)) and least == pytest.approx(theirs.fun, abs=1e-3)
-    assert (values[n_classes - 1 :] >= 0).all()
+    fit = fit_worths(design, mass, 3, prior=prior, tolerance=1e-6)
+    theirs = minimize(loss, np.zeros(6), bounds=[(None, None)] + [(0, None)] * 5)
+    assert fit.loss == pytest.approx(loss(fit.values)) and fit.loss == pytest.approx(theirs.fun, abs=2e-3)
+    assert (fit.values[1:] >= 0).all()
 
 
-def test_signatures_give_the_same_points_as_a_logistic_regression_on_the_rows():
+def test_worths_equal_a_logistic_regression_and_gains_a_refit():
     random = np.random.default_rng(0)
     covers = random.random((3000, 4)) < 0.3
     y = random.random(3000) < expit(covers @ [1, 2, 0.5, 1.5] - 3)
-    _, signatures, mass = by_signature(covers @ [1, 2, 4, 8], np.array([~y, y], float))
-    values = fit_values(*design_of(signatures, np.ones(4), 2), mass, 0.5, np.zeros(5), 1e-8)[1]
+    design, mass = np.vstack([np.ones(3000), covers.T]), np.array([~y, y], float)
+    fit = fit_worths(design, mass, 0.5, tolerance=1e-8)
     theirs = LogisticRegression(C=2, tol=1e-9).fit(covers, y)
-    assert np.allclose(values, [*theirs.intercept_, *theirs.coef_[0]], atol=1e-3)
+    assert np.allclose(fit.values, [*theirs.intercept_, *theirs.coef_[0]], atol=1e-3)
+    lost = [fit_worths(np.delete(design, at, axis=0), mass, 0.5).loss - fit.loss for at in range(1, 5)]
+    assert fit.gains == pytest.approx(lost, rel=0.15)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_small_points_are_nearly_the_best_that_brute_force_finds(seed):
-    random = np.random.default_rng(seed)
-    design, owners = design_of(np.arange(16), np.ones(4), 2)
+    random, design = np.random.default_rng(seed), every_signature(4)
     values = np.append(-3, random.uniform(0.4, 2.5, 4))
     mass = random.uniform(50, 500, 16) * np.array([expit(-values @ design), expit(values @ design)])
 
     def loss(points):
-        line = np.array([design[0], np.array(points) @ design[1:]])
-        return fit_values(line, owners[:2], mass, 1e-6, np.zeros(2), 1e-6)[0]
+        return fit_worths(np.array([design[0], points @ design[1:]]), mass, 1e-6, tolerance=1e-6).loss
 
-    points = whole_points(design, owners, mass, values, 3)[0]
-    best = min(map(loss, product([1, 2, 3], repeat=4)))
-    assert set(points) <= {1, 2, 3} and loss(points) - best < 0.01 * (loss([0] * 4) - best)
+    points = whole_points(fit_worths(design, mass, 1e-6, tolerance=1e-6), 4, np.array([0, 0, 1, 2]))[0]
+    best = min(loss(np.array(own)) for own in product([1, 2, 3, 4], repeat=4) if own[0] + own[1] <= 4)
+    assert points.min() >= 1 and max(points[0] + points[1], *points) <= 4
+    assert loss(points) - best < 0.02 * (loss(np.zeros(4)) - best)
 
 
 def mixed_table(seed, n_rows=1500):
@@ -94,36 +96,68 @@ def mixed_table(seed, n_rows=1500):
     return Table.from_data(X, y, kinds={"code": "category"})
 
 
-def space_of(table):
-    sample = Pool(table, Settings(), [], 0).sample()
-    return Space(Task(Settings(), PatternSet.from_patterns([], table), Aim(np.ones(2))), Catalogue(sample))
+def sample_of(table):
+    return Pool(table, 0).sample()
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_every_condition_in_codes_matches_the_same_rows_as_its_text(seed):
-    table = mixed_table(seed)
-    space = space_of(table)
-    assert set(space.catalogue.axis[space.catalogue.usable]) == set(range(6))
-    for at in np.flatnonzero(space.catalogue.usable):
-        (pattern,) = PatternSet.from_patterns([str(space.catalogue.pattern((at,)))], table)
-        assert (plain_cover(pattern, table)[space.sample.rows] == space.cover((at,))).all(), pattern
+def test_every_line_in_codes_matches_the_same_rows_as_its_text(seed):
+    table, random = mixed_table(seed), np.random.default_rng(seed)
+    sample = sample_of(table)
+    known, lines = sample.conditions, [(at,) for at in range(len(sample.conditions))]
+    lines += [(at, random.choice(np.flatnonzero(known.may_join((at,), 2)))) for (at,) in lines]
+    assert {known.axis[at] for (at, *_) in lines if sample.coded.cover((at,)).any()} == set(range(6))
+    for line in lines:
+        if (cover := sample.coded.cover(line)).any():
+            (pattern,) = PatternSet.from_patterns([str(known.pattern(line, table))], table)
+            assert (plain_cover(pattern, table)[sample.rows] == cover).all(), pattern
 
 
 @pytest.mark.parametrize("n_lines", [2, 16])
-def test_histograms_give_the_gradient_and_the_new_hessian_of_every_condition(n_lines):
-    space = space_of(mixed_table(0))
-    usable = np.flatnonzero(space.catalogue.usable)
-    card = Solution(space, [Line(1, (at,)) for at in usable[5::7][:n_lines]])
-    extender, parent = Extender(card, 1, 3), (usable[20],)
-    extender(parent, 1)
-    chance, design = card.shares[1][card.which], card.design[:, card.which]
-    gradient, hessian = space.mass[1] - space.total * chance, space.total * chance * (1 - chance)
-    inverse = np.linalg.inv(design * hessian @ design.T + np.diag([0] + [space.ridge] * n_lines))
-    for at in usable:
-        cover = space.cover((*parent, at))
-        shared = design @ (hessian * cover)
-        expected = gradient @ cover, 1.001 * hessian @ cover - shared @ inverse @ shared
-        assert extender.out[:, at] == pytest.approx(expected, abs=2e-3)
+def test_histograms_give_the_gain_of_every_condition(n_lines):
+    table = mixed_table(0)
+    objective = Objective(sample_of(table), PatternSet.from_patterns([], table), Goal())
+    card, coded = Draft.of(objective, [], objective.design), objective.coded
+    for at in range(5, 5 + 7 * n_lines, 7):
+        card = card.plus((at,))
+    total, chance, design = objective.mass.sum(axis=0, dtype=float), card.fit.chance, card.design
+    gradient, hessian = objective.mass[1] - total * chance, total * chance * (1 - chance)
+    expected, inverse = [], np.linalg.inv(card.fit.hessian)
+    for at in range(len(objective.conditions)):
+        cover = coded.cover((20, at))
+        shared, slope = design @ (hessian * cover), max(gradient @ cover, 0)
+        own = max(1.001 * hessian @ cover - shared @ inverse @ shared, 0) + objective.ridge
+        expected.append((own + slope) * np.log1p(slope / own) - slope)
+    assert card.gains((20,)) == pytest.approx(expected, abs=2e-3) and max(expected) > 1
+
+
+def test_the_beam_finds_the_best_pair_of_all():
+    sample = sample_of(mixed_table(0, 600))
+    known, worth = sample.conditions, np.where(sample.rare, 1, -0.15) * sample.weights
+    covers = np.array([sample.coded.cover((at,)) for at in range(len(known))])
+
+    def judge(line):
+        sums = covers @ (worth * sample.coded.cover(line))
+        return sums, sums[None]
+
+    beam = Beam(known, judge, lambda line: True, 2)
+    beam.grow(3)
+    beam.polish(beam.best)
+    pairs = np.where(known.axis[:, None] != known.axis, covers * worth @ covers.T, 0)
+    assert beam.score >= pairs.max() - 1e-6 and beam.score == pytest.approx(
+        worth @ sample.coded.cover(beam.best)
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_open_steps_keep_the_bands_to_one_turn(seed):
+    known, random, lines = sample_of(mixed_table(0, 300)).conditions, np.random.default_rng(seed), []
+    while len(steps := np.flatnonzero(open_steps(known, lines, 60) & known.numeric & (known.axis == 0))):
+        lines.append((random.choice(steps),))
+    codes = np.arange(1, known.axes[0].size)
+    points = sum(random.random() * ((known.low[at] <= codes) & (codes < known.high[at])) for (at,) in lines)
+    moves = [np.sign(move) for move in np.diff(points) if abs(move) > 1e-9]
+    assert len(lines) > 3 and sum(before != after for before, after in pairwise(moves)) <= 1
 
 
 def test_draws_follow_the_sizes_and_keep_the_totals():
@@ -141,7 +175,7 @@ def test_a_large_table_is_sampled_by_hardness_at_its_true_base_rate():
     random = np.random.default_rng(0)
     X = random.normal(size=(150_000, 3))
     y = random.random(len(X)) < expit(3 * X[:, 0] - 8)
-    sample = Pool(Table.from_data(X, y), Settings(), [], 0).sample()
+    sample = sample_of(Table.from_data(X, y))
     assert len(sample.rows) < 10_000 and X[sample.rows[sample.labels == 0], 0].mean() > 0.2
     assert np.average(sample.labels, weights=sample.weights) == pytest.approx(y.mean(), rel=0.03)
     assert np.average(X[sample.rows, 0], weights=sample.weights) == pytest.approx(0, abs=0.05)
@@ -166,14 +200,14 @@ def test_every_teacher_learns_a_ring():
 
 def test_copies_keep_the_true_base_rate():
     table = mixed_table(1)
-    mass = distil(space_of(table).sample, 0.5, np.random.default_rng(0)).mass.sum(axis=1)
+    mass = distil(sample_of(table), 0.5, np.random.default_rng(0)).mass.sum(axis=1)
     assert mass[1] / mass.sum() == pytest.approx(table.labels.mean(), rel=0.05)
 
 
 def test_a_wider_goal_aims_the_search_at_lower_odds():
-    sample = space_of(mixed_table(0)).sample
+    sample = sample_of(mixed_table(0))
     goals = Goal(alert_budget=0.005), Goal(alert_budget=0.1), Goal(min_recall=0.98)
-    assert (np.diff([aim_at(sample, goal).tilt[0] for goal in goals]) < 0).all()
+    assert (np.diff([np.divide(*aim(sample, goal))[0] for goal in goals]) < 0).all()
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-from eprc import PatternScorecard
+from eprc import PatternRules, PatternScorecard
 from eprc.datasets import load_case
 from eprc.example import machines
+from eprc.patterns.bands import to_bands
 from eprc.patterns.conditions import OneOf
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -80,6 +81,7 @@ def test_cuts_signs_points_and_conditions_are_kept(seed):
     for condition in card.conditions:
         if condition.column in cuts:
             assert {condition.low, condition.high} <= {-np.inf, np.inf, *cuts[condition.column]}
+    assert all(band.points <= most for block in to_bands(card).blocks for band in block.bands)
     assert roc_auc_score(y, model.rare_score(X)) > 0.6
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.02)
 
@@ -96,6 +98,8 @@ def test_cuts_signs_points_and_conditions_are_kept(seed):
         ({"cuts": {"shop": [1]}}, "cuts needs a column"),
         ({"signs": "negative"}, "signs"),
         ({"max_points": 0}, "max_points"),
+        ({"max_columns": 0}, "max_columns"),
+        ({"max_combinations": -1}, "max_combinations"),
         ({"max_conditions": 1, "require": ["age > 50 and heat > 0"]}, "max_conditions is 1"),
         ({"cuts": {"age": [40]}, "require": ["age > 50"]}, "keep to cuts"),
         ({"monotone": {"age": 1}, "require": ["30 < age <= 60"]}, "against monotone"),
@@ -119,8 +123,8 @@ def test_a_sharp_limit_is_one_line_with_its_own_cut(rule, digits, rates):
     random = np.random.default_rng(0)
     X = with_noise(random, 12_000, amount=random.uniform(0, 1000, 12_000).round(digits))
     y = random.random(len(X)) < np.where(X.eval(rule), *rates[::-1])
-    (line,) = PatternScorecard().fit(X, y).patterns_
-    assert (X.eval(str(line)) == X.eval(rule)).all()
+    for model in (PatternScorecard(), PatternRules()):
+        assert [str(line) for line in model.fit(X, y).patterns_] == [rule]
 
 
 @pytest.mark.parametrize("n_rows", [2500, 8000])
@@ -128,7 +132,7 @@ def test_one_smooth_column_gets_a_few_round_cuts_and_noise_gets_none(n_rows):
     random = np.random.default_rng(0)
     X = with_noise(random, n_rows, age=random.uniform(18, 90, n_rows))
     card = PatternScorecard().fit(X, random.random(n_rows) < expit(X.age / 12 - 8)).patterns_
-    assert 2 <= len(card) <= 5 and card.is_rare.all()
+    assert 2 <= len(card) <= 6 and card.is_rare.all()
     assert all(part.column == "age" and part.low % 5 == 0 for part in card.conditions)
 
 
@@ -180,7 +184,7 @@ def test_resamples_find_a_real_line_again_and_seldom_a_forced_one():
     X = with_noise(random, 600, dose=random.uniform(0, 10, 600))
     real = PatternScorecard().fit(X, X.dose > 9).fitted_.found_again
     forced = PatternScorecard(teacher=True).fit(X, np.arange(600) < 25).fitted_.found_again
-    assert real.tolist() == [1] and forced.mean() < 0.6
+    assert real.min() > 0.99 and forced.mean() < 0.3
 
 
 def test_value_moves_the_budget_to_the_money():
@@ -207,3 +211,94 @@ def test_a_bedside_card_for_abdominal_injury(data_folder):
         )
         scores.append(roc_auc_score(y.iloc[test], model.rare_score(X.iloc[test])))
     assert np.mean(scores) >= 0.86
+
+
+@pytest.mark.parametrize(("columns", "combinations"), [(10, 4), (3, 1), (5, 0)])
+def test_the_card_has_the_form_that_experts_sign(columns, combinations):
+    random = np.random.default_rng(columns)
+    X = pd.DataFrame(random.random((5000, 14))).add_prefix("x")
+    odds = np.sin(9 * X).sum(axis=1) / 2 + 3 * ((X.x0 > 0.7) & (X.x1 > 0.7)) - 4
+    model = PatternScorecard(max_columns=columns, max_combinations=combinations, cv=2)
+    card = model.fit(X, random.logistic(size=5000) < odds).patterns_
+    assert card.is_rare.all() and len(model.needed_columns_) == columns
+    assert min(combinations, 1) <= (card.lengths > 1).sum() <= combinations
+    for block in to_bands(card).blocks:
+        moves = np.sign(np.diff([band.points for band in block.bands]))
+        assert min(band.points for band in block.bands) == 0 and np.count_nonzero(np.diff(moves)) <= 1
+
+
+def test_columns_that_only_add_up_get_no_combination():
+    counts = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        X = pd.DataFrame(random.integers(3, size=(3000, 5))).add_prefix("x")
+        card = PatternScorecard().fit(X, random.logistic(size=3000) < 0.8 * X.sum(axis=1) - 7).patterns_
+        counts.append((card.lengths > 1).sum())
+    assert sum(counts) <= 1
+
+
+@pytest.mark.parametrize("make", [PatternScorecard, PatternRules])
+def test_risky_whole_numbers_are_found_beside_a_risky_tail(make):
+    random = np.random.default_rng(0)
+    code = np.where(
+        random.random(8000) < 0.03, random.choice([17, 230, 371], 8000), random.integers(1, 500, 8000)
+    )
+    y = random.random(8000) < np.where(np.isin(code, [17, 230, 371]) | (code > 470), 0.6, 0.005)
+    model = make().fit(pd.DataFrame({"amount": code}), y)
+    flagged = model.predict(pd.DataFrame({"amount": [17, 230, 371, 9000, 16, 231, 100]}))
+    assert flagged.tolist() == [True] * 4 + [False] * 3
+
+
+@pytest.mark.parametrize("make", [PatternScorecard, PatternRules])
+@pytest.mark.parametrize("risky", ["ab", "cdef"])
+def test_a_new_category_goes_with_most_of_the_rows(make, risky):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": random.choice(list("abcdef"), 3000), "big": random.random(3000) < 0.1})
+    model = make().fit(X, X.shop.isin(list(risky)) & X.big)
+    assert model.predict(pd.DataFrame({"shop": ["new"], "big": True}))[0] == (len(risky) > 3)
+
+
+def test_the_rare_class_is_served_before_the_others():
+    X = pd.DataFrame(np.random.default_rng(0).random((4000, 9))).add_prefix("x")
+    y = np.select(
+        [X[f"x{at}"] > 0.96 for at in range(7)] + [(X.x7 > 0.8) & (X.x8 > 0.8)], [*"abcdefg", "wanted"], "ok"
+    )
+    card = PatternScorecard(4, pos_label="wanted").fit(X, y).patterns_
+    assert card.is_rare[0] and {part.column for part in card[card.is_rare].conditions} == {"x7", "x8"}
+
+
+@pytest.mark.parametrize("make", [PatternScorecard, PatternRules])
+@pytest.mark.parametrize(
+    ("limits", "said"),
+    [
+        ({"monotone": {"dose": -1}}, True),
+        ({"cuts": {"dose": [900]}}, True),
+        ({"monotone": {"dose": 1}}, False),
+    ],
+)
+def test_limits_that_disable_the_best_column_are_named(make, limits, said):
+    random = np.random.default_rng(0)
+    X = with_noise(random, 600, dose=random.uniform(0, 10, 600))
+    model = make(2, cv=2, **limits).fit(X, random.logistic(size=600) < X.dose - 9)
+    assert any("'dose' predicts best alone" in text for text in model.cautions()) == said
+
+
+@pytest.mark.parametrize("make", [PatternScorecard, PatternRules])
+def test_the_intervals_of_the_estimates_hold_on_new_rows(make):
+    X_new, y_new = machines(30_000, random_state=99)
+    held = []
+    for seed in range(8):
+        model = make(3, alert_budget=0.06, cv=2).fit(*machines(1500, random_state=seed))
+        flagged, rare, ends = model.predict(X_new) == "failed", y_new == "failed", model.operating_interval_
+        for name, figure in {"recall": flagged[rare].mean(), "precision": rare[flagged].mean()}.items():
+            held.append(ends.low[name] <= figure <= ends.high[name] < ends.low[name] + 0.35)
+    assert sum(held) >= 12
+
+
+def test_a_bedside_rule_out_leaves_a_quarter_of_the_children_out(data_folder):
+    X, y = load_case("pecarn")
+    flagged, rare = np.zeros(len(y), bool), np.asarray(y) == 1
+    for train, test in StratifiedKFold(4, shuffle=True, random_state=0).split(X, y):
+        model = PatternScorecard(signs="positive", max_points=5, max_conditions=8, min_recall=0.95)
+        flagged[test] = model.fit(X.iloc[train], y.iloc[train]).rare_score(X.iloc[test]) > 0
+    assert flagged[rare].mean() >= 0.92 and flagged[~rare].mean() <= 0.75

@@ -122,6 +122,11 @@ class Goal:
         precise = np.nan_to_num(precision) >= (self.min_precision or 0) - 1e-9
         return within & precise & (recall >= (self.min_recall or 0) - 1e-9)
 
+    def nearly_met(self, recall: Any, n_rare: float) -> Any:
+        """Whether a recall, estimated from so many rare rows, is within a standard error of the goal's."""
+        level = self.min_recall or 0
+        return recall >= level - np.sqrt(level * (1 - level) / max(n_rare, 1)) - 1e-9
+
     def __str__(self) -> str:
         if self.alert_budget is not None:
             return f"flag at most {100 * self.alert_budget:g}% of the rows"
@@ -134,6 +139,9 @@ class Goal:
         return "weigh both classes the same"
 
 # %% ../../nbs/book/18_thresholds.ipynb #88637098
+NEARLY_ALL = 0.9  # a threshold that flags this share of the rows rules out next to nothing
+
+
 def lowest_above(log_odds: float, calibration: Calibration) -> int:
     """The lowest whole score whose log-odds are higher than these."""
     return int(np.floor((log_odds - calibration.intercept) / calibration.slope + 1e-6)) + 1
@@ -149,12 +157,14 @@ def lowest_flagged(goal: Goal, own: ScoreCounts, held_out: ScoreCounts, calibrat
     met = goal.met(points.alert_rate, points.recall, points.precision)
     if goal.min_precision is not None:
         return int(points.lowest_score[points.recall.where(met, 0).argmax()])
-    return int(points.lowest_score[met].iloc[0 if goal.alert_budget is None else -1])
+    if goal.alert_budget is not None:
+        return int(points.lowest_score[met].iloc[-1])
+    useful = points[(points.alert_rate < NEARLY_ALL) & goal.nearly_met(points.recall, held_out.rare.sum())]
+    if len(useful) and not met[useful.index].any():
+        return int(useful.lowest_score[useful.recall.idxmax()])
+    return int(points.lowest_score[met].iloc[0])
 
 # %% ../../nbs/book/18_thresholds.ipynb #5957a8ea
-NEARLY_ALL = 0.9
-
-
 def percent(share: float) -> str:
     """A share in per cent, with the digits that tell it from none and from all."""
     margin = min(share, 1 - share)
@@ -172,6 +182,9 @@ def shortfall(goal: Goal, points: pd.DataFrame, step: int) -> str:
             f"{flags}: rows with one score go together, and the next score would flag "
             f"{percent(points.alert_rate[step + 1])}, more than alert_budget={goal.alert_budget:g}."
         )
+    if goal.min_recall and recall < goal.min_recall - 1e-9:
+        needed = points.alert_rate[points.recall >= goal.min_recall - 1e-9].min()
+        return f"The goal, to {goal}, is just missed. Meeting it would flag {percent(needed)} of the rows."
     if 0 < rate < NEARLY_ALL:
         return ""
     if goal.min_precision is not None and not rate:

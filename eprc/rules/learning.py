@@ -172,9 +172,9 @@ def learn_rules(problem: Problem, goal: Goal, n_rules: int) -> Learnt:
 def _preference(goal: Goal, point: Any, n_rare: float) -> tuple[bool, bool, float]:
     """How good an operating point is for a goal of recall or precision; the greater, the better."""
     met = bool(goal.met(point.alert_rate, point.recall, point.precision))
-    if (level := goal.min_recall) is None:
+    if goal.min_recall is None:
         return met, met, point.get("value_caught", point.recall) if met else point.precision
-    near = point.recall >= level - np.sqrt(level * (1 - level) / max(n_rare, 1))
+    near = bool(goal.nearly_met(point.recall, n_rare))
     return near and point.alert_rate < NEARLY_ALL, met, -point.alert_rate if met else point.recall
 
 

@@ -20,15 +20,16 @@ from ..search.sample import Sample
 from ..search.teacher import Copies
 
 # %% auto #0
-__all__ = ['FEW_CASES', 'TOP_TILT', 'GOAL_SHARE', 'LEAST_EMPHASIS', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN', 'CUTS',
-           'DOUBT', 'DOUBT_MARGIN', 'DOUBT_CASES', 'TAUGHT_RIDGE', 'PLAIN_RIDGE', 'threshold_odds', 'default_tilt',
-           'aim', 'written_design', 'Objective', 'Draft']
+__all__ = ['FEW_CASES', 'TOP_TILT', 'GOAL_SHARE', 'LEAST_EMPHASIS', 'NEAR', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN',
+           'CUTS', 'DOUBT', 'DOUBT_MARGIN', 'DOUBT_CASES', 'TAUGHT_RIDGE', 'PLAIN_RIDGE', 'threshold_odds',
+           'default_tilt', 'aim', 'written_design', 'Objective', 'Draft']
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #681831d9
 FEW_CASES = 30
 TOP_TILT = -0.15
-GOAL_SHARE = 0.6
+GOAL_SHARE = 1.0
 LEAST_EMPHASIS = 0.1
+NEAR = 1.0
 
 
 def threshold_odds(sample: Sample, goal: Goal) -> float:
@@ -55,11 +56,14 @@ def aim(sample: Sample, goal: Goal) -> Array:
     if goal != Goal():
         odds = threshold_odds(sample, goal)
         tilt = tilt ** (1 - GOAL_SHARE) * np.clip(odds, min(base_odds, 1) / 4, 2) ** GOAL_SHARE
-        emphasis = np.clip(sample.odds / odds, LEAST_EMPHASIS, 1)
+        nearness = (
+            sample.odds / odds if goal.min_recall is None else (odds / sample.odds.clip(1e-300)) ** NEAR
+        )
+        emphasis = np.clip(nearness, LEAST_EMPHASIS, 1)
     return np.array([tilt * emphasis, emphasis])
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #4cf92d27
-ALPHA = 0.006
+ALPHA = 0.003
 CONDITION = 1.0
 FURTHER_CONDITION = 1.5
 COLUMN = 6.0

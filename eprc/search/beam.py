@@ -18,7 +18,7 @@ __all__ = ['Judge', 'TRIES', 'parts', 'Beam']
 
 # %% ../../nbs/internals/search/beam.ipynb #ad28a406
 Judge = Callable[[Line], tuple[Array, Array]]
-TRIES = 8  # extensions of one line that may fail the test of support before we look elsewhere
+TRIES = 20  # extensions of one line that may be refused before we look elsewhere
 
 
 def parts(line: Line) -> list[Line]:
@@ -41,7 +41,8 @@ class Beam:
     def extend(self, line: Line) -> Array:
         """Try every way to add a condition to a line, and give their promise (kinds × conditions)."""
         if line not in self._promises:
-            joins = self.conditions.may_join(line, self.longest)
+            known = self.conditions
+            joins = known.may_join(line, self.longest)
             scores, self._promises[line] = (np.where(joins, own, -np.inf) for own in self.judge(line))
             for _ in range(TRIES):
                 at = int(scores.argmax())
@@ -50,7 +51,8 @@ class Beam:
                 if self.allowed(longer := tuple(sorted((*line, at)))):
                     self.best, self.score = longer, float(scores[at])
                     break
-                scores[scores == scores[at]] = -np.inf
+                alike = (known.axis == known.axis[at]) & (known.side * known.side[at] > 0)  # the cuts nearby
+                scores[alike | (scores == scores[at])] = -np.inf
         return self._promises[line]
 
     def grow(self, width: int, seeds: Iterable[Line] = ()) -> None:

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/search/sample.ipynb #09f47e80
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,15 +23,16 @@ from .evidence import contrast, design_effects
 from .grid import number_axis
 from .trees import boosted_odds
 from ..table import Table
+from ..table.baskets import affordable
 from ..table.bins import code_column
 from ..table.cautions import accuracy_alone
 from ..table.grid import check_cuts, check_monotone
 from ..table.units import MAX_ORDERED, MIN_UNITS
 
 # %% auto #0
-__all__ = ['MAX_COLUMNS', 'Folds', 'POOL_ROWS', 'PILOT_ROWS', 'PILOT_TREES', 'RARE_ROWS', 'OTHER_ROWS', 'EASY_SHARE', 'evenly',
-           'thin', 'balance', 'merge_rows', 'screen', 'relative_value', 'rows_for', 'class_order', 'Sample', 'Pool',
-           'recoded', 'hardness']
+__all__ = ['MAX_COLUMNS', 'Folds', 'POOL_ROWS', 'NOISE', 'PILOT_ROWS', 'PILOT_TREES', 'RARE_ROWS', 'OTHER_ROWS', 'EASY_SHARE',
+           'evenly', 'thin', 'balance', 'merge_rows', 'screen', 'relative_value', 'rows_for', 'class_order', 'Sample',
+           'Pool', 'recoded', 'hardness']
 
 # %% ../../nbs/internals/search/sample.ipynb #81a59f0f
 def evenly(weights: Array, count: int, random: np.random.Generator) -> Array:
@@ -74,18 +75,19 @@ MAX_COLUMNS = 80
 
 def screen(table: Table, rows: Array, weights: Array, needed: Collection[str]) -> list[int]:
     """The positions of the columns to search."""
-    if len(table.schema.used) <= MAX_COLUMNS:
-        return table.schema.used
-    merit, few = np.zeros(len(table.schema.columns)), len(table.classes) == 2
-    for start in range(0, len(table.schema.used), 200):  # a slice of the columns at a time, to bound memory
-        positions = table.schema.used[start : start + 200]
+    ordinary, merit = table.schema.ordinary, np.zeros(len(table.schema.columns))
+    for start in range(
+        0, len(ordinary) if len(ordinary) > MAX_COLUMNS else 0, 200
+    ):  # in slices, to bound memory
+        positions = ordinary[start : start + 200]
         schema = replace(table.schema, columns=tuple(table.schema.columns[at] for at in positions))
         source = {name: table.source[name][rows] for name in schema.positions}
         part = Table(schema, source, len(rows), table.labels[rows], table.classes, table.rare, weights)
-        for label in [table.rare] if few else np.unique(part.labels):
+        for label in [table.rare] if len(table.classes) == 2 else np.unique(part.labels):
             merit[positions] = np.fmax(merit[positions], accuracy_alone(replace(part, rare=label), 1500))
-    best = np.argsort(-merit.round(9), kind="stable")[:MAX_COLUMNS].tolist()
-    return sorted({*best, *(table.schema.positions[name] for name in needed)})
+    best = sorted(ordinary, key=lambda at: -round(merit[at], 9))[:MAX_COLUMNS]
+    items = set(affordable(table, MAX_COLUMNS)) - set(ordinary)
+    return sorted({*best, *items, *(table.schema.positions[name] for name in needed)})
 
 # %% ../../nbs/internals/search/sample.ipynb #ff041832
 def relative_value(table: Table) -> Array:
@@ -178,7 +180,7 @@ class Sample:
     @cached_property
     def luck(self) -> float:
         """About what the best of all the conditions would gain in log-likelihood, if none were of any use."""
-        return float(np.log(len(self.conditions) / 2))
+        return float(np.log(len(self.conditions) / 2 + 1))
 
     def best_gains(self) -> Array:
         """For each axis, what its best condition gains alone."""
@@ -190,30 +192,25 @@ class Sample:
         )
         return np.asarray(best.round(6) / self.inflation)
 
-    def z_score(self, line: Line, among: Line = ()) -> float:
-        """By how many standard errors a line's weakest condition raises the risk, among the rows that meet the rest."""
-        scores = []
+    def z_score(self, line: Line, beside: Iterable[Line] = ()) -> float:
+        """By how many standard errors a line's weakest condition raises the risk, among the rows that meet the rest.
+
+        A step that turns against some steps `beside` it is judged on its own side of the turn.
+        """
+        known, scores = self.conditions, []
         for at, rest in zip(line, parts(line), strict=True):
-            context = self.coded.cover(rest + among)
+            context, codes = self.coded.cover(rest), self.coded.codes[known.axis[at]]
+            for place in known.place[known.against(line, beside)]:
+                context &= (codes >= place) == (known.place[at] >= place)
             inside = self.evidence @ (context & self.coded.cover((at,)))
             outside = self.evidence @ context - inside
-            size = np.sqrt(
-                2 * max(float(contrast(inside, outside)), 0) / self.inflation[self.conditions.axis[at]]
-            )
+            size = np.sqrt(2 * max(float(contrast(inside, outside)), 0) / self.inflation[known.axis[at]])
             scores.append(np.sign(inside[1] * outside[0] - inside[0] * outside[1]) * size)
         return round(float(min(scores)), 4)
 
     def found_again(self, lines: list[Line]) -> Array:
         """For each line, the share of resamples in which each of its conditions raises the risk by more than luck."""
-        axes = [set(self.conditions.axis[list(line)]) for line in lines]
-        scores = [  # a step down from a peak is told only from the rest of that peak
-            max(
-                self.z_score(line, among)
-                for among, theirs in [((), own), *zip(lines, axes, strict=True)]
-                if theirs == own
-            )
-            for line, own in zip(lines, axes, strict=True)
-        ]
+        scores = [max(self.z_score(line), self.z_score(line, lines)) for line in lines]
         return np.asarray(ndtr(np.array(scores) - np.sqrt(2 * self.luck)))
 
     def against_rest(self, label: int) -> Sample:
@@ -228,6 +225,7 @@ class Sample:
 # %% ../../nbs/internals/search/sample.ipynb #6f8c85e8
 Folds = list[tuple[Array, Array]]
 POOL_ROWS = 100_000
+NOISE = 0
 PILOT_ROWS = 6000  # these place the cuts, and train the few trees that say which rows are hard
 PILOT_TREES = 15
 RARE_ROWS = 4000
@@ -345,7 +343,7 @@ class Pool:
             self.cases[drawn],
             self.chance[drawn],
             self.value[drawn],
-            self.inflation * (1 + noise * weights[rare].sum()),
+            self.inflation * (1 + NOISE * noise * weights[rare].sum()),
             float(n_cases),
         )
 

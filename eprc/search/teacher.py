@@ -74,7 +74,7 @@ def opinions(sample: Sample, asked: Array, effort: float, random: np.random.Gene
 # %% ../../nbs/book/17_distillation.ipynb #2bc11fa5
 N_COPIES = 5000
 TEACHER_SHARE = 0.5
-VALUE_SHARE = 4.0
+VALUE_SHARE = 16.0
 TEACHER_CASES = 180
 
 

@@ -142,7 +142,8 @@ def rules(X: Any, y: Any, **settings: Any) -> Panel:
         figure.suptitle(
             f"{title}, and catch {found[:rules].sum():,} of the {rare.sum():,} rare ones", size="medium"
         )
-        return {"model": model, "added": (found + alarms)[:rules], "recall": found[:rules].sum() / rare.sum()}
+        shown = {"model": model, "added": (found + alarms)[:rules], "found": found[:rules]}
+        return shown | {"recall": found[:rules].sum() / rare.sum()}
 
     return Panel(
         draw, (9, max(2, 1.1 + list_height(texts))), rules=slider(range(len(every) + 1), min(3, len(every)))
