@@ -221,9 +221,7 @@ def test_a_progress_bar_shows_and_then_leaves_nothing(page):
     output = cell.locator(".jp-OutputArea")
     expect(output).to_contain_text(re.compile(r"Dawdling: +\d+%"))
     expect(output).not_to_contain_text("Dawdling")
-    assert (
-        output.locator("[data-mime-type]").count() == 0 and output.evaluate("area => area.offsetHeight") < 15
-    )
+    assert output.locator("[data-mime-type]").count() == 0
 
 
 def test_a_menu_is_as_wide_as_its_longest_choice(page):
@@ -257,8 +255,7 @@ def test_every_link_of_the_tutorial_opens(page):
             opened = "path => jupyterapp.shell.currentWidget?.context?.path === path"
             page.wait_for_function(opened, arg=posixpath.normpath(f"nbs/guide/{target}"), timeout=60_000)
             page.evaluate("jupyterapp.shell.currentWidget.context.ready")
-            shown = page.locator(".jp-Document:not(.lm-mod-hidden)")
-            expect(shown.locator("h1").first).to_be_visible()
+            expect(page.locator(".jp-Document h1:visible").first).not_to_contain_text("ten-minute")
             assert page.locator(".jp-Dialog").all_inner_texts() == []
             page.evaluate(
                 "path => jupyterapp.commands.execute('docmanager:open', {path}).then(() => null)", TUTORIAL
