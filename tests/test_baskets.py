@@ -170,3 +170,12 @@ def test_the_command_takes_a_column_of_items(suffix, tmp_path, capsys):
         frame.to_parquet(file)
     assert main(["discover", str(file), "--target", "risky", "--items", "bought"]) == 0
     assert "  rope and tape  " in capsys.readouterr().out
+
+
+def test_a_model_of_baskets_is_reported_monitored_and_refreshed(tmp_path):
+    (lists, _, y), (later, _, y_later) = shopping(), shopping(600, seed=1)
+    model, X = eprc.PatternScorecard(max_patterns=3).fit(eprc.baskets(lists), y), eprc.baskets(later)
+    eprc.report(model, X, y_later, tmp_path / "report.html")
+    assert "rope and tape" in (tmp_path / "report.html").read_text()
+    assert not model.monitor(X).moved and model.monitor(X.drop(columns="rope")).moved
+    assert "rope and tape" in map(str, model.refresh(X.drop(columns="thing0"), y_later).patterns_)

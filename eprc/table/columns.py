@@ -138,7 +138,7 @@ def without_blanks(values: Any, blanks: tuple[str, ...]) -> Any:
 def factorize(values: Any) -> tuple[Array, list[Any]]:
     """Each row's position among the distinct values (-1 when missing), and those values."""
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = pd.factorize(values[:] if isinstance(values, SparseColumn) else values)
     except (TypeError, NotImplementedError):  # lists and dictionaries in cells count as their text
         codes, distinct = pd.factorize(
             pd.Series(list(values), dtype=object).map(spelling, na_action="ignore")

@@ -5,7 +5,7 @@
 # %% ../../nbs/internals/table/sparse.ipynb #cbaa42fe
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,9 @@ class SparseColumn:
         dense, (present, values) = np.zeros(len(self), self.dtype), self.stored
         dense[present] = values
         return dense[rows]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return np.asarray(self[:], dtype)
