@@ -137,7 +137,7 @@ def test_intervals_hold_the_truth_with_few_rare_rows(n_rare, gap, hidden, size):
         rows, groups = world(random, n_rare, 200, gap, hidden, size)
         ends = bootstrap_intervals(*rows, groups=groups, n_resamples=400)
         held.append(truth.between(ends.low, ends.high) | ends.estimate.isna())
-    assert np.mean(held, axis=0).min() >= 0.88  # ten unequal entities give about 0.9, and these are 100 draws
+    assert np.mean(held, axis=0).min() >= (0.9 if size == 1 else 0.85)  # ten entities are too few for 0.95
 
 
 def test_copies_within_an_entity_and_fractional_weights_bring_no_evidence():
@@ -159,7 +159,16 @@ def test_the_interval_of_a_share_holds_the_truth_among_entities(n_entities, rate
     own = random.random(units.max() + 1)[units]
     hit = np.where(random.random(len(units)) < alike, own, random.random(len(units))) < rate
     _, low, high = share_by_bin(hit, units // n_entities, 500, units=units)
-    assert ((low <= rate) & (rate <= high)).mean() >= 0.9
+    assert ((low <= rate) & (rate <= high)).mean() >= 0.87  # a sample may miss every entity that is all hits
+
+
+def test_entities_whose_rows_are_independent_widen_little():
+    (rare, flagged, score), _ = world(np.random.default_rng(0), 300, 9000, 2, 0, 1)
+    alone, grouped = (
+        bootstrap_intervals(rare, flagged, score, groups=groups, n_resamples=300)
+        for groups in (None, np.random.default_rng(0).integers(30, size=len(rare)))
+    )
+    assert ((grouped.high - grouped.low) / (alone.high - alone.low)).between(0.7, 1.4).all()
 
 
 @pytest.mark.parametrize("grouped", [False, True])

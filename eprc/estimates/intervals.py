@@ -69,10 +69,11 @@ def effective_entities(
         hit_pairs, miss_pairs = total(hits * sizes - hits2), total(misses * sizes - misses2)
         unlike_by_chance = (1 - rate) ** 2 * hit_pairs + rate**2 * miss_pairs
         likeness = np.nan_to_num(1 - total(hits * misses) / unlike_by_chance).clip(0, 1)
-        likeness += (1 - likeness) / n_entities
         by_likeness = single / (1 + likeness * (hit_pairs + miss_pairs) / total(hits2 + misses2))
+        between = np.sqrt(np.minimum(by_jackknife, single) * by_likeness)
+        unevenness = 1 + 2 * (total(sizes**2) / mass**2 - 1 / n_entities)
     measured = (rate > 0) & (rate < 1) & (n_entities > 1)
-    return np.where(measured, np.minimum(by_jackknife, by_likeness), np.minimum(single, n_entities))
+    return np.where(measured, np.minimum(by_jackknife, between) / unevenness, np.minimum(single, n_entities))
 
 
 def share_by_bin(

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..core import Array
 from ..core.checks import check_number
-from ..estimates.intervals import resample_bins, share_by_bin, wilson
+from ..estimates.intervals import effective_entities, resample_bins, share_by_bin, wilson
 from .metrics import Outcomes, against_rest
 from ..table.entities import entity_codes
 from ..table.labels import are_repeats
@@ -50,6 +50,18 @@ def _resample(
     amounts.eliminate_zeros()
     batches = resample_bins(amounts, n_resamples, np.random.default_rng(random_state), paired, repeats)
     return pd.concat((pd.DataFrame(outcomes.measure(totals)) for totals in batches), ignore_index=True)
+
+
+def _rare_cases(outcomes: Outcomes, units: Array | None, repeats: Array | None) -> float:
+    """How many independent rare rows there are in effect, going by which of them score above their median."""
+    rare = outcomes.is_rare & (outcomes.weights > 0)
+    counts = np.ones(rare.sum()) if repeats is None else repeats[rare]
+    if units is None or not rare.any():
+        return max(1.0, float(counts.sum()))
+    level = outcomes.bins[rare] % outcomes.n_levels
+    high = level < np.quantile(level, 0.5, weights=counts, method="inverted_cdf")
+    hits, misses = (np.bincount(units[rare], counts * side) for side in (high, ~high))
+    return float(effective_entities(hits, misses, hits, misses, np.zeros(len(hits), np.intp), 1)[0])
 
 
 def _share_intervals(
@@ -137,9 +149,7 @@ def bootstrap_intervals(
     estimate, ends = pd.Series(outcomes.metrics()), _share_intervals(outcomes, units, repeats, confidence)
     if outcomes.scored:
         resamples = _resample(outcomes, units, repeats, n_resamples, random_state, paired=False)
-        rare = outcomes.is_rare & (outcomes.weights > 0)
-        n_rows = rare.sum() if repeats is None else repeats[rare].sum()
-        one_more = 1 / max(1, n_rows if units is None else len(np.unique(units[rare])))
+        one_more = 1 / _rare_cases(outcomes, units, repeats)
         for name in ("roc_auc", "average_precision"):
             figure = np.clip([estimate[name]], 0, 1)
             n = (figure * (1 - figure) + one_more) / (resamples[name].var(ddof=0) + one_more**2)

@@ -159,11 +159,12 @@ def _cases_of_rows(patterns: PatternArrays, tally: Tally) -> Array:
     return discounted(*cells)
 
 
-def _cases_of_entities(patterns: PatternArrays, binned: _Binned, units: Array) -> Array:
+def _cases_of_entities(patterns: PatternArrays, binned: _Binned, units: Array, repeated: bool) -> Array:
     """The same, when the rows of one entity go together."""
     (group, label), covers = np.divmod(binned.bins, binned.n_classes), _whole_covers(patterns, binned.rows)
     weights = np.ones(len(units)) if binned.weights is None else binned.weights
-    weights = weights * ratio(np.bincount(label), np.bincount(label, weights))[label]
+    if not repeated:
+        weights = weights * ratio(np.bincount(label), np.bincount(label, weights))[label]
     cases = np.zeros((len(binned.keys), len(patterns), 2, 2))
     for key, rows in pd.Series(group).groupby(group).indices.items():
         codes = pd.factorize(units[rows])[0]
@@ -331,7 +332,9 @@ def evaluate(
     table = _table(patterns, tally, estimate, measures)
     if tally.counts.shape[2] > 1:
         cases = (
-            _cases_of_rows(patterns, tally) if groups is None else _cases_of_entities(patterns, binned, units)
+            _cases_of_rows(patterns, tally)
+            if groups is None
+            else _cases_of_entities(patterns, binned, units, repeated)
         )
         p = fisher_p(cases.swapaxes(0, 1).reshape(-1, 2, 2))
         table = table.assign(p_value=p, p_holm=holm(p))
