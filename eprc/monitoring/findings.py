@@ -42,7 +42,7 @@ def read_amounts(rows: Rows, name: str | None) -> Array | None:
 
 def amount_text(amount: float | Array) -> str:
     """A sum of values, in whole units unless it is small."""
-    return f"{amount:,.0f}" if abs(amount) >= 100 else f"{amount:.3g}"
+    return f"{amount:,.0f}" if np.abs(amount) >= 100 else f"{amount:.3g}"
 
 
 def for_printing(table: pd.DataFrame, index: str) -> pd.DataFrame:
