@@ -166,7 +166,8 @@ def _cases_of_entities(patterns: PatternArrays, binned: _Binned, units: Array, r
     if not repeated:
         weights = weights * ratio(np.bincount(label), np.bincount(label, weights))[label]
     cases = np.zeros((len(binned.keys), len(patterns), 2, 2))
-    for key, rows in pd.Series(group).groupby(group).indices.items():
+    for key in np.unique(group):
+        rows = np.flatnonzero(group == key)
         codes = pd.factorize(units[rows])[0]
         for at, cover in enumerate(covers):
             inside, hit = unpack(cover, len(units))[rows], label[rows] == patterns.labels[at]

@@ -140,9 +140,7 @@ def factorize(values: Any) -> tuple[Array, list[Any]]:
     try:
         codes, distinct = pd.factorize(values[:] if isinstance(values, SparseColumn) else values)
     except (TypeError, NotImplementedError):  # lists and dictionaries in cells count as their text
-        codes, distinct = pd.factorize(
-            pd.Series(list(values), dtype=object).map(spelling, na_action="ignore")
-        )
+        return factorize(pd.Series(list(values), dtype=object).map(spelling, na_action="ignore"))
     return codes, list(distinct.tolist())
 
 
