@@ -95,7 +95,9 @@ def candidates(
     contrasts: Contrasts, half: Half, above: list[Line], max_length: int, promising: float = PROMISING
 ) -> dict[Line, float]:
     """The lines that might come next, likeliest first, each with its share of the level."""
-    searched = [((), contrasts.search(half.hit, half.unexplained((), above), max_length))]
+    searched: list[tuple[Line, list[Line]]] = [
+        ((), contrasts.search(half.hit, half.unexplained((), above), max_length))
+    ]
     for base in above:
         if len(base) < max_length and half.cover(base).mean() <= NARROW:
             among = half.cover(base) & half.unexplained(
@@ -153,12 +155,8 @@ def findings(
         (a, b), (c, d) = cases = tested.cases(line, tested.cover(()))
         low, inverse = (least_odds_ratio(table, alpha * share) for table in (cases, cases[::-1]))
         pattern = Pattern(contrasts.conditions[at] for at in line)
-        yield Finding(
-            pattern,
-            search.classes[label],
-            *ratio(np.array([a * d, low, 1]), np.array([b * c, 1, inverse])),
-            adjusted,
-        )
+        odds, high = ratio(np.array([a * d, 1]), np.array([b * c, inverse]))
+        yield Finding(pattern, search.classes[label], odds, low, high, adjusted)
 
 # %% ../nbs/book/20_discovery.ipynb #aa100e27
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,7 +210,10 @@ class Discovery:
 
     def __repr__(self) -> str:
         shown = _shown(self.to_frame())
-        table = text_table({"": list(shown.index)} | shown.to_dict("list"), ["pattern", "label"])
+        table = text_table(
+            {"": list(shown.index)} | {name: list(shown[name]) for name in shown.columns},
+            ["pattern", "label"],
+        )
         return "\n".join([_verdict(self), *(["", *table] if len(self) else []), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str | None:
