@@ -40,7 +40,7 @@ japanese""",
     """import time
 from eprc.core.progress import progress
 from eprc.widgets.panel import Panel, slider
-for _ in progress(range(8), "Dawdling"):
+for _ in progress(range(15), "Dawdling"):
     time.sleep(0.4)""",
     "Panel(lambda figure, wait: time.sleep(wait) or {}, wait=slider([0, 1.5], 0))",
 ]
