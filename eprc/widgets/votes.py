@@ -149,7 +149,7 @@ def pbc4cip(X: Any, y: Any, *, test: Rows | None = None, pos_label: Any = None) 
     forests = {trees: ForestMiner(trees, random_state=0)(training) for trees in TREES}
     curves = pd.DataFrame(index=list(TREES))
     colours = {"recall with weights": RARE, "without": GREY}
-    for name, vote in zip(colours, (PBC4cipVote(), SupportVote()), strict=True):
+    for name, vote in zip(colours, (VOTES["PBC4cip"], VOTES["CEP"]), strict=True):
         curves[name] = [figures_of(vote(mined, training), held)["recall"] for mined in forests.values()]
 
     def draw(figure: Figure, trees: int, class_weights: bool) -> dict[str, Any]:
