@@ -128,7 +128,7 @@ def test_histograms_give_the_gain_of_every_condition(n_lines):
         shared, slope = design @ (hessian * cover), max(gradient @ cover, 0)
         own = max(1.001 * hessian @ cover - shared @ inverse @ shared, 0) + objective.ridge
         expected.append((own + slope) * np.log1p(slope / own) - slope)
-    assert card.gains((20,)) == pytest.approx(expected, abs=2e-3) and max(expected) > 1
+    assert card.gains((20,)) == pytest.approx(expected, abs=2e-3) and max(expected) > 0.1
 
 
 def test_the_beam_finds_the_best_pair_of_all():

@@ -288,7 +288,7 @@ def test_the_intervals_of_the_estimates_hold_on_new_rows(make):
     X_new, y_new = machines(30_000, random_state=99)
     held = []
     for seed in range(8):
-        model = make(3, alert_budget=0.06, cv=2).fit(*machines(1500, random_state=seed))
+        model = make(8).fit(*machines(1500, random_state=seed))
         flagged, rare, ends = model.predict(X_new) == "failed", y_new == "failed", model.operating_interval_
         for name, figure in {"recall": flagged[rare].mean(), "precision": rare[flagged].mean()}.items():
             held.append(ends.low[name] <= figure <= ends.high[name] < ends.low[name] + 0.35)

@@ -123,9 +123,9 @@ class Goal:
         return within & precise & (recall >= (self.min_recall or 0) - 1e-9)
 
     def nearly_met(self, recall: Any, n_rare: float) -> Any:
-        """Whether a recall, estimated from so many rare rows, is within a standard error of the goal's."""
+        """Whether a recall, estimated from so many rare rows, is within two standard errors of the goal's."""
         level = self.min_recall or 0
-        return recall >= level - np.sqrt(level * (1 - level) / max(n_rare, 1)) - 1e-9
+        return recall >= level - 2 * np.sqrt(level * (1 - level) / max(n_rare, 1)) - 1e-9
 
     def __str__(self) -> str:
         if self.alert_budget is not None:

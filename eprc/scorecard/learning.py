@@ -28,8 +28,8 @@ from ..search.sample import Folds, Pool, Sample, rows_for
 from ..search.teacher import distil
 
 # %% auto #0
-__all__ = ['FOLD_EFFORT', 'SHORT', 'MANY_RARE', 'TEACHER_EVIDENCE', 'LINE_EVIDENCE', 'SHARP', 'Way', 'Task', 'Found', 'finish',
-           'Fold', 'held_out_loss', 'choose', 'worth_trying', 'Learnt', 'learn']
+__all__ = ['FOLD_EFFORT', 'SHORT', 'MANY_RARE', 'TEACHER_EVIDENCE', 'LINE_EVIDENCE', 'SHARP', 'FEW_RARE', 'Way', 'Task', 'Found',
+           'finish', 'Fold', 'held_out_loss', 'choose', 'worth_trying', 'Learnt', 'learn']
 
 # %% ../../nbs/internals/scorecard/learning.ipynb #a3320026
 FOLD_EFFORT = 0.5
@@ -107,7 +107,8 @@ def finish(task: Task, draft: Draft) -> Found:
 # %% ../../nbs/internals/scorecard/learning.ipynb #71429f68
 TEACHER_EVIDENCE = 1.35  # what a useless score adds one time in twenty
 LINE_EVIDENCE = 0.1
-SHARP = 0.1  # of the loss, which a card of sharp rules leaves unexplained at most
+SHARP = 0.15  # of the loss, which a card of sharp rules leaves unexplained at most
+FEW_RARE = 20  # cases, which sharp rules may explain by luck
 
 
 @dataclass(eq=False)
@@ -170,10 +171,9 @@ def choose(folds: list[Fold]) -> Way:
 
     tried = sorted({way.taught for way in folds[0].drafts})
     first, *rest = (min(Way(taught, False), Way(taught, True), key=cost) for taught in tried)
-    left = held_out_loss(folds, first)
-    if not rest or left < SHARP * held_out_loss(folds):
-        return first
-    return rest[0] if left - held_out_loss(folds, first, rest[0]) > TEACHER_EVIDENCE else first
+    if rest and held_out_loss(folds, first) - held_out_loss(folds, first, rest[0]) > TEACHER_EVIDENCE:
+        return rest[0]
+    return first
 
 
 def worth_trying(task: Task, sample: Sample) -> list[bool]:
@@ -184,6 +184,8 @@ def worth_trying(task: Task, sample: Sample) -> list[bool]:
         return [False]
     room = task.room.up_to(SHORT)
     short = combinations(bands(task.objective(sample, False), room), room)
+    if short.fit.loss < SHARP * short.objective.empty_loss and sample.n_rare >= FEW_RARE:
+        return [False]
     return [True] if len(short.lines) >= SHORT else [False, True]
 
 # %% ../../nbs/internals/scorecard/learning.ipynb #7dcd56fe

@@ -113,7 +113,8 @@ class Objective:
         self.mass = (mass * (sample.n_rare / sample.mass[1].sum())).astype(np.float32)
         self.design = written_design(written, sample, copies)
         totals, known = self.mass.sum(axis=1, dtype=np.float64), self.conditions
-        self.alpha = ALPHA * np.sqrt(totals @ np.log(totals.sum() / totals))
+        self.empty_loss = totals @ np.log(totals.sum() / totals)
+        self.alpha = ALPHA * np.sqrt(self.empty_loss)
         selection = sample.luck * (sample.inflation - bool(copies))
         doubt = (
             (sample.luck + DOUBT_MARGIN - sample.best_gains()).clip(0)

@@ -5,16 +5,19 @@
 # %% ../../nbs/book/16_search.ipynb #6e87cad7
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
 from ..core import Array
 from .objective import Draft, Objective
 from .settings import Room, open_steps
-from ..search.beam import Beam
+from ..search.beam import Beam, parts
 from ..search.conditions import Line
 
 # %% auto #0
-__all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'best_line', 'tidy', 'grow', 'revise', 'bands', 'combinations']
+__all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'BAND_SHARE', 'best_line', 'tidy', 'grow', 'revise', 'bands', 'combinations']
 
 # %% ../../nbs/book/16_search.ipynb #c1eaa059
 JOINT_Z = 1.5  # standard errors of the real rows, for each condition of a combination
@@ -27,10 +30,13 @@ def best_line(card: Draft, room: Room, longest: int, near: Line = ()) -> Line:
     """The line of at most `longest` conditions whose gain most exceeds its price. `near` narrows the search."""
     objective, known, sample = card.objective, card.objective.conditions, card.objective.sample
     prices, used = objective.prices(card.lines), objective.in_use(card.lines)[1]
-    is_new = ~used[known.axis]
+    is_new, gains = ~used[known.axis], cache(card.gains)
+
+    def gain(line: Line) -> float:
+        return float(gains(line[:-1])[line[-1]])
 
     def judge(line: Line) -> tuple[Array, Array]:
-        promise, own = card.gains(line) - prices - prices[list(line)].sum(), np.zeros(len(used), bool)
+        promise, own = gains(line) - prices - prices[list(line)].sum(), np.zeros(len(used), bool)
         own[known.axis[list(line)]] = True
         if (used | own).sum() >= room.columns:
             promise[is_new & ~own[known.axis]] = -np.inf
@@ -40,8 +46,14 @@ def best_line(card: Draft, room: Room, longest: int, near: Line = ()) -> Line:
     def allowed(line: Line) -> bool:
         if line in card.lines or not sample.supports(line):
             return False
-        least = JOINT_Z if len(line) > 1 else TURN_Z if known.against(line, card.lines) else 0
-        return sample.z_score(line, card.lines) > least
+        if len(line) > 1 and any(
+            gain(line) - gain(rest) < prices[at] for at, rest in zip(line, parts(line), strict=True)
+        ):
+            return False
+        if known.against(line, card.lines):
+            return sample.z_score(line, card.lines) > TURN_Z
+        refines = len(line) == 1 and not is_new[line[0]]
+        return refines or sample.z_score(line) > (JOINT_Z if len(line) > 1 else 0)
 
     beam = Beam(known, judge, allowed, longest)
     if longest == 1:
@@ -92,9 +104,13 @@ def revise(card: Draft, room: Room) -> Draft:
     return grow(card, room, 1)
 
 
+BAND_SHARE = 1.0
+
+
 def bands(objective: Objective, room: Room) -> Draft:
-    """The first stage: lines of one condition."""
-    return grow(Draft.of(objective, [], objective.design), room, 1)
+    """The first stage: lines of one condition. It leaves a few columns for the combinations."""
+    columns = room.columns * (BAND_SHARE if room.longest > 1 else 1)
+    return grow(Draft.of(objective, [], objective.design), replace(room, columns=columns), 1)
 
 
 def combinations(card: Draft, room: Room) -> Draft:

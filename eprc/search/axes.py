@@ -11,6 +11,7 @@ from functools import cached_property
 from math import inf
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.special import rel_entr
 
 from ..core import Array
@@ -21,8 +22,8 @@ from ..table.bins import MISSING, UNLISTED
 from ..table.columns import Column
 
 # %% auto #0
-__all__ = ['POOLED', 'MAX_NAMED', 'ROUND_SPAN', 'NARROW', 'CUT', 'MANY_NUMBERED', 'MANY_CATEGORIES', 'FEW_ROWS', 'SMALL_SHARE',
-           'Axis', 'cut_complexity', 'bin_means', 'natural_order', 'category_axis']
+__all__ = ['POOLED', 'MAX_NAMED', 'NEARBY', 'ROUNDNESS', 'MANY_NUMBERED', 'MANY_CATEGORIES', 'FEW_ROWS', 'SMALL_SHARE', 'Axis',
+           'cut_complexity', 'bin_means', 'natural_order', 'category_axis']
 
 # %% ../../nbs/internals/search/axes.ipynb #7c13fbdf
 POOLED = -1  # among an axis's members, all the categories that are not worth naming
@@ -117,12 +118,14 @@ class Axis:
         return Range(name, *bounds) if self.fixed else between(table, name, *bounds, bool(self.direction))
 
 # %% ../../nbs/internals/search/axes.ipynb #346f610a
-ROUND_SPAN, NARROW, CUT = 0.135, 3.0, 0.5
+NEARBY = 2  # cuts on either side
+ROUNDNESS = 4.0
 
 
 def cut_complexity(spans: Array) -> Array:
-    """How hard each cut is to defend, from its span."""
-    return np.asarray(NARROW * np.log(ROUND_SPAN / spans).clip(0) - CUT * np.log(spans))
+    """How hard each cut is to defend: by how narrow its span is, and above all by how much rounder a cut nearby is."""
+    roundest = maximum_filter1d(spans, 2 * NEARBY + 1) if len(spans) else spans
+    return np.asarray(ROUNDNESS * np.log(roundest / spans) - np.log(spans) / 2)
 
 
 def bin_means(values: Array, weights: Array, cuts: Array) -> Array | None:
