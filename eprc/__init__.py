@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # %% ../nbs/internals/package.ipynb #405c5bcb
 _HOMES = {
