@@ -19,8 +19,7 @@ import pyarrow as pa
 from ..core.checks import listing
 from ..io import filled_rows, find_column, respelt, typed_table
 from ..io.cells import Grid, matching
-from ..io.notation import NO_VALUE, Reading
-from ..io.options import Options, ReadError, note
+from ..io.options import NO_VALUE, Options, ReadError, Reading, note
 from ..io.sources import open_table
 from ..io.writing import csv_header, csv_text, write_text
 from ..table.columns import suggestion

@@ -6,21 +6,22 @@
 from __future__ import annotations
 
 import inspect
+import textwrap
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .console import describe
 from .files import check_output, read_labelled, write_figures
-from .options import SETTINGS
+from .options import SETTINGS, in_options
 from ..core import Array
-from ..core.display import printable
+from ..core.display import printable, text_table
 from ..estimates.goals import Goal
 from ..explain.facts import checked_wording
 from ..export.dialects import find_dialect
@@ -33,11 +34,16 @@ from ..models.scorecard import PatternScorecard
 from ..refine.selection import ByClass
 from ..reporting import write_review
 from ..reporting.findings import Review, goal_of, review
+from ..reporting.sections import Section, evidence_section, figures_section, group_section
 from ..table import Table
 from ..table.columns import match_key, suggestion
 from ..table.folds import hold_out
 from ..table.labels import MAX_CLASSES, check_value, rare_label
 
+# %% auto #0
+__all__ = ['OUTPUTS', 'make_model', 'declare_columns', 'typed_label', 'write_folder', 'fit', 'describe']
+
+# %% ../../nbs/internals/cli/fit.ipynb #7094bd45
 OUTPUTS = ("model.json", "report.html", "model.sql", "patterns.csv")
 _MODELS: dict[str, Callable[[], Any]] = {
     "scorecard": PatternScorecard,
@@ -70,9 +76,6 @@ def make_model(options: Namespace) -> Any:
     given = {name: dict(value) if name in ("monotone", "cuts") else value for name, value in given.items()}
     given.pop("value", None)
     return model.set_params(**{"random_state": options.seed} | given | dict(options.set))
-
-# %% auto #0
-__all__ = ['OUTPUTS', 'make_model', 'declare_columns', 'typed_label', 'write_folder', 'fit']
 
 # %% ../../nbs/internals/cli/fit.ipynb #372820d6
 def declare_columns(model: Any, X: pd.DataFrame, declared: dict[str, Any], missing: list[str]) -> None:
@@ -208,3 +211,36 @@ def fit(options: Namespace) -> None:
     if options.out:
         write_folder(options, model, found, patterns, str(y.name))
         print(f"\nWrote {', '.join(OUTPUTS)} in {printable(options.out)}")
+
+# %% ../../nbs/internals/cli/fit.ipynb #08d745fb
+def _paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        110,
+        initial_indent=indent,
+        subsequent_indent=" " * len(indent),
+        break_on_hyphens=False,
+    )
+
+
+def _table(section: Section | None) -> list[str]:
+    """One of the report's tables, without the small notes."""
+    if section is None:
+        return []
+    columns = {name: [entry.text for entry in entries] for name, entries in section.table.items()}
+    return [f"{printable(section.title)}, on {section.rows} rows:", *text_table(columns, section.words)]
+
+
+def describe(found: Review, said: Collection[str] = ()) -> str:
+    """A model's patterns, its figures on some rows, and the cautions that have not been `said` yet."""
+    model = found.model
+    voting = f"{len(model.patterns_):,} patterns vote. The best short ones for {model.pos_label_!r} follow."
+    parts = [
+        [str(replace(model.card(), cautions=())) if hasattr(model, "card") else voting],
+        [] if hasattr(model, "risk_table") else _table(evidence_section(found)),
+        _table(figures_section(found)),
+        list(map(_paragraph, found.result)),
+        _table(group_section(found)),
+    ]
+    parts.append([_paragraph(in_options(text), "Caution: ") for text in found.cautions if text not in said])
+    return "\n\n".join("\n".join(part) for part in parts if part)

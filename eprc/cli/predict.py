@@ -26,7 +26,7 @@ from .files import check_output, model_names, reading_options
 from ..core.display import printable
 from ..io import remembered, typed_table
 from ..io.cells import Grid
-from ..io.notation import Reading
+from ..io.options import Reading
 from ..io.sources import Source, open_table
 from ..io.writing import atomic_path, csv_header, csv_text
 from ..models.loading import load_model

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ulp
@@ -18,7 +19,7 @@ from sqlglot import exp
 from ..table.columns import Category, suggestion
 
 # %% auto #0
-__all__ = ['DIALECTS', 'Dialect', 'case', 'find_dialect']
+__all__ = ['DIALECTS', 'Stage', 'PLAIN_NAME', 'Dialect', 'case', 'find_dialect', 'result_of', 'select', 'find_columns']
 
 # %% ../../nbs/internals/export/dialects.ipynb #89c059e9
 @dataclass(frozen=True)
@@ -208,3 +209,100 @@ def find_dialect(name: str) -> Dialect:
         hint = suggestion(key, [*DIALECTS, *_ALIASES]) or f" Choose from {', '.join(DIALECTS)}."
         raise ValueError(f"There is no dialect {name!r}.{hint}")
     return DIALECTS[_ALIASES.get(key, key)]
+
+# %% ../../nbs/internals/export/dialects.ipynb #746328cc
+Stage = dict[str, tuple[str, type]]  # each name's expression, and whether that is a float, an int or a str
+_MYSQL_TYPES = {float: "DOUBLE", int: "BIGINT", str: "LONGBLOB"}  # bytes compare without a collation
+
+
+def result_of(name: str, dialect: Dialect) -> str:
+    """How the final SELECT refers to a value of the last stage."""
+    return f"JSON_EXTRACT(scored.value, '$.{name}')" if dialect.name == "sqlite" else name
+
+
+def _listed(expressions: Sequence[str]) -> str:
+    return ",".join(f"\n  {expression}" for expression in expressions)
+
+
+def _named(stage: Stage) -> str:
+    return _listed([f"{expression} AS {name}" for name, (expression, _) in stage.items()])
+
+
+def select(results: dict[str, str], source: str, stages: list[Stage], dialect: Dialect) -> str:
+    """The columns of `source`, which is known as `t`, and then the results."""
+    stages = [stage for stage in stages if stage]
+    added = _listed([f"{sql} AS {name}" for name, sql in results.items()])
+    if dialect.omit:
+        for stage in stages:
+            source = f"(SELECT t.*,{_named(stage)}\nFROM {source}) AS t"
+        hidden = ", ".join(name for stage in stages for name in stage)
+        return f"SELECT t.* {dialect.omit} ({hidden}),{added}\nFROM {source}"
+    if dialect.name == "sqlite":
+        inner = ""
+        for stage in stages[:-1]:  # OFFSET keeps each value worked out once
+            inner = f"\nFROM (SELECT{' *,' if inner else ''}{_named(stage)}{inner}\nLIMIT 1 OFFSET 0)"
+        pairs = _listed([f"'{name}', {expression}" for name, (expression, _) in stages[-1].items()])
+        source += f", JSON_EACH((SELECT JSON_ARRAY(JSON_OBJECT({pairs}\n)){inner})) AS scored"
+        return f"SELECT t.*,{added}\nFROM {source}"
+    for number, stage in enumerate(stages, 1):
+        paths = (
+            f"{name} {_MYSQL_TYPES[kind]} PATH '$[{at}]'"
+            for at, (name, (_, kind)) in enumerate(stage.items())
+        )
+        source += "\n" + dialect.lateral.format(
+            alias=f"stage_{number}",
+            named=_named(stage),
+            names=", ".join(stage),
+            values=_listed([expression for expression, _ in stage.values()]),
+            paths=", ".join(paths),
+        )
+    return f"SELECT t.*,{added}\nFROM {source}"
+
+# %% ../../nbs/internals/export/dialects.ipynb #a2444154
+PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
+
+
+def _folded(name: str, dialect: Dialect, exact: bool) -> bytes:
+    """What the database compares when it compares names."""
+    if dialect.name == "postgres":
+        return name.encode()[:63].decode(errors="ignore").encode()
+    if dialect.name == "snowflake":
+        return (name if exact or not PLAIN_NAME.fullmatch(name) else name.upper()).encode()
+    return name.encode().lower() if dialect.name in ("sqlite", "duckdb") else name.lower().encode()
+
+
+def find_columns(
+    table: str | Sequence[str], used: list[str], known: list[str], dialect: Dialect, exact: bool
+) -> tuple[str, dict[str, str]]:
+    """What follows FROM, and how to write each used column's value. `known` are all the training columns."""
+    parts = table.split(".") if isinstance(table, str) else list(table)
+    if not 1 <= len(parts) <= 3 or not all(parts):
+        raise ValueError(f"table must be a name such as 'claims' or 'risk.claims', not {table!r}.")
+    sizes = Counter(_folded(name, dialect, exact) for name in known)
+    for name in used:
+        if sizes[key := _folded(name, dialect, exact)] > 1:
+            first, second, *_ = (other for other in known if _folded(other, dialect, exact) == key)
+            raise ValueError(
+                f"{dialect.name} cannot tell the columns {first!r} and {second!r} apart. Rename one."
+            )
+
+    def quote(name: str) -> str:
+        return dialect.quote(_folded(name, dialect, exact).decode() if dialect.name == "snowflake" else name)
+
+    source, values = f"{'.'.join(map(quote, parts))} AS t", {name: f"t.{quote(name)}" for name in used}
+    lowered = Counter(name.lower() for name in known)
+    mixed = [name for name in used if PLAIN_NAME.fullmatch(name) and name != name.lower()]
+    mixed = [name for name in mixed if lowered[name.lower()] == 1]
+    if dialect.name != "postgres" or exact or not mixed:
+        return source, values
+    absent = ", ".join(
+        f"CAST(CONCAT('eprc: there is no column {name}') AS INT) AS {quote(name.lower())}" for name in mixed
+    )
+    folded = ", ".join(f"{quote(name.lower())} AS {quote(name)}" for name in mixed)
+    source += f"""
+CROSS JOIN LATERAL (SELECT exact.* /* each name as it is spelt, or else in lower case */
+  FROM (SELECT {absent}) AS absent,
+  LATERAL (SELECT {folded} FROM (SELECT t.*) AS own) AS folded,
+  LATERAL (SELECT {", ".join(map(quote, mixed))} FROM (SELECT t.*) AS own) AS exact
+) AS spelt"""
+    return source, values | {name: f"spelt.{quote(name)}" for name in mixed}

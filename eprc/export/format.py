@@ -5,23 +5,33 @@
 # %% ../../nbs/internals/export/format.ipynb #c55215e8
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NoReturn
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from itertools import starmap
+from math import isfinite
+from typing import Annotated, Any, Literal, NoReturn, cast
 
+import msgspec
+import numpy as np
+import pandas as pd
 from msgspec import Meta, field
 
-from ..io.notation import Reading
+from ..io.options import Reading
+from ..io.writing import FilePath, write_text
 from ..monitoring.profile import Profile
-from ..patterns.records import Count, Mass, Record, SavedPattern, Scalar, Weight
+from ..patterns import PatternSet
+from ..patterns.conditions import Pattern
+from ..patterns.records import Count, Mass, Record, SavedPattern, Scalar, Weight, to_records
 from ..rules.heldout import Estimates
 from ..scorecard.fitted import SavedCard
 from ..search.evidence import Cases
-from ..table.columns import Kind, Matching, Unit, Unknown
+from ..table.columns import Column, Kind, Matching, Unit, Unknown
 from ..table.training import Training
 
 # %% auto #0
 __all__ = ['FORMAT', 'VERSION', 'MODELS', 'PARTS', 'NOT_SAVED', 'SavedColumn', 'SavedClass', 'SavedTuning', 'SavedModel',
-           'Unsaved']
+           'Unsaved', 'to_record', 'save_model']
 
 # %% ../../nbs/internals/export/format.ipynb #b4899ef9
 FORMAT, VERSION = "eprc-model", 3
@@ -113,3 +123,128 @@ class Unsaved:
         )
 
     split = __call__
+
+# %% ../../nbs/internals/export/format.ipynb #42956bed
+def _column(column: Column, n_categories: int, alone: float) -> SavedColumn:
+    known: dict[str, Any] = {
+        "n_categories": n_categories,
+        "accuracy_alone": alone if isfinite(alone) else None,
+    }
+    return SavedColumn(**asdict(column) | known | {"categories": list(column.categories)})
+
+
+def _tuning(model: Any) -> SavedTuning:
+    chosen = model.max_background_, model.rare_threshold_, model.major_threshold_, model.boost_
+    background, rare, major, boost = map(float, chosen)
+    return SavedTuning(background, rare, major, boost, model.tuning_results_.astype(float).to_dict("list"))
+
+# %% ../../nbs/internals/export/format.ipynb #4c3802fa
+def _is_ours(value: Any, names: Any) -> bool:
+    return type(value).__name__ in names and type(value).__module__.startswith("eprc.")
+
+
+def _parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in values.items() if name not in NOT_SAVED}
+    if isinstance(kept.get("cv"), Collection):  # positions mean nothing without their rows
+        kept["cv"] = Unsaved("list of folds")
+    return {name: _value(value) for name, value in kept.items()}
+
+
+def _value(value: Any) -> Any:
+    """A parameter as JSON."""
+    if isinstance(value, np.generic | np.ndarray | pd.Index | pd.Series | pd.api.extensions.ExtensionArray):
+        value = value.tolist()
+    match value:
+        case float() if not isfinite(value):
+            return {"number": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case Pattern():
+            return str(value)
+        case np.random.Generator() | np.random.RandomState():
+            return None
+        case tuple():
+            return {"tuple": list(map(_value, value))}
+        case set() | frozenset():
+            return sorted(map(_value, value), key=str)
+        case Mapping():
+            return {"dict": [[_value(key), _value(entry)] for key, entry in value.items()]}
+        case Collection():
+            return list(map(_value, value))
+        case Unsaved():
+            return {"unsaved": value.name}
+    if _is_ours(value, PARTS):
+        settings = {field.name: getattr(value, field.name) for field in fields(cast(Any, value))}
+        return {"part": type(value).__name__, "parameters": _parameters(settings)}
+    return {"unsaved": getattr(value, "__name__", type(value).__name__)}
+
+# %% ../../nbs/internals/export/format.ipynb #d50154b3
+_dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def _layout(value: Any, depth: int = 0) -> str:
+    """JSON in which each record of a list, and each field down to the third level, has its own file line."""
+    margin, inner = "\n" + "  " * depth, "\n" + "  " * (depth + 1)
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[" + ",".join(inner + _dump(record) for record in value) + margin + "]"
+    if isinstance(value, dict) and value and depth < 3:
+        entries = (f"{inner}{_dump(name)}: {_layout(entry, depth + 1)}" for name, entry in value.items())
+        return "{" + ",".join(entries) + margin + "}"
+    return _dump(value)
+
+
+def to_record(model: Any) -> SavedModel:
+    """A fitted model as the records of its file."""
+    kind = type(model).__name__
+    if not _is_ours(model, MODELS):
+        raise TypeError(f"A {kind} cannot be saved as JSON. These can: {', '.join(MODELS)}.")
+    patterns: PatternSet = model.patterns_
+    if callable(patterns.voters):
+        raise TypeError(
+            "A RowVote needs its function to predict, and a model file holds no code. Use pickle."
+        )
+    labels, schema = patterns.classes.tolist(), patterns.schema
+    if not all(isinstance(label, str | int | float) for label in labels):
+        raise TypeError(
+            f"Only labels that are text, numbers or truth values can be saved, not {labels[0]!r}."
+        )
+    card = model.fitted_ if kind == "PatternScorecard" else None
+    starts = [None] * len(labels) if patterns.start is None else patterns.start.astype(float).tolist()
+    figures = zip(schema.columns, model.n_categories_.tolist(), model.accuracy_alone_.tolist(), strict=True)
+    read = {schema.columns[at].name for at in schema.used} | set(model.roles_.values())
+    notations = {name: notation for name, notation in model.reading_.columns.items() if name in read}
+    reading = replace(model.reading_, columns=notations)
+    return SavedModel(
+        FORMAT,
+        VERSION,
+        kind,
+        model.training_,
+        _parameters(model.get_params(deep=False)),
+        labels[patterns.rare],
+        _value(patterns.voters),
+        schema.named,
+        list(map(SavedClass, labels, patterns.class_counts.tolist(), patterns.class_mass.tolist(), starts)),
+        list(starmap(_column, figures)),
+        to_records(patterns),
+        dict(model.roles_),
+        list(model.notes_),
+        None if reading == Reading() else reading,
+        _tuning(model) if kind == "EPRCClassifier" else None,
+        card and card.to_record(),
+        model.estimates_ if kind == "PatternRules" else None,
+        model.profile_,
+        getattr(model, "cases_", None),
+    )
+
+
+def save_model(model: Any, path: FilePath) -> None:
+    """Write a fitted model as JSON, for `eprc.load_model`.
+
+    Parameters
+    ----------
+    model : PatternModel
+        One of eprc's own pattern models, fitted. It may have the user's functions among its steps.
+    path : str or path
+        The file to write. One that exists is replaced only once the new one is complete.
+    """
+    write_text(path, _layout(msgspec.to_builtins(to_record(model))) + "\n")

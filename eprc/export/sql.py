@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 
 from ..explain.facts import NO_REASON, Reason, possible_reasons
-from .dialects import Dialect, case, find_dialect
-from .query import Stage, find_columns, result_of, select
+from .dialects import Dialect, Stage, case, find_columns, find_dialect, result_of, select
 from .values import ColumnSQL
-from ..io.notation import Reading
+from ..io.options import Reading
 from ..patterns import PatternSet, pattern_ids
 from ..patterns.conditions import Condition, OneOf
 from ..patterns.scores import to_points, winners

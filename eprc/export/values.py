@@ -14,7 +14,7 @@ from functools import cached_property
 from math import inf, isnan
 
 from .dialects import Dialect, case
-from ..io.notation import ALWAYS_MISSING, SHARE, Notation, Reading
+from ..io.options import ALWAYS_MISSING, SHARE, Notation, Reading
 from ..patterns.conditions import Condition, Missing, OneOf, Range
 from ..patterns.unseen import blank_meets
 from ..table.columns import FLAGS, SPACES, Column, match_key, spelling

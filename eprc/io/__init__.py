@@ -23,8 +23,7 @@ from ..core.checks import listing
 from .cells import Grid, matching, rows_like
 from .declared import declared_columns
 from .kinds import TextColumn, in_training_unit, infer_kind, read_column
-from .notation import Notation, Reading
-from .options import Options, ReadError
+from .options import Notation, Options, ReadError, Reading
 from .options import ReadWarning as ReadWarning
 from .sources import Source, open_table
 

@@ -20,9 +20,8 @@ from numpy.typing import NDArray
 
 from .cells import Grid, matching, trimmed
 from .dates import DATE, DURATION, TIME, YEAR_LAST, day_comes_first, parse_dates, parse_times
-from .notation import NO_VALUE, SHARE, Notation
 from .numbers import PLAIN, Numbers, plain_numbers
-from .options import Options, ReadError, note
+from .options import NO_VALUE, SHARE, Notation, Options, ReadError, note
 
 MANY = 50  # more distinct numbers than this are a measurement, not a list of choices
 _SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from .cells import Grid, matching, rows_like, trimmed
 from .dates import DATE
-from .notation import NO_VALUE
 from .numbers import Numbers
-from .options import Options, ReadError, note
+from .options import NO_VALUE, Options, ReadError, note
 
 _TOTAL = r"(?i:(grand |sub-?)?totals?\b.*|sum|summe|gesamt|somme|suma|totaal|totale|average|mean):?"
 

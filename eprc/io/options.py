@@ -9,11 +9,50 @@ import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from ..core.checks import listing
-from .notation import ALWAYS_MISSING, Reading
 
+# %% auto #0
+__all__ = ['ALWAYS_MISSING', 'NO_VALUE', 'SHARE', 'MOST_NAMED', 'Notation', 'Reading', 'ReadError', 'ReadWarning', 'note',
+           'Options']
+
+# %% ../../nbs/internals/io/options.ipynb #00a1822a
+ALWAYS_MISSING = ("", "?", "NULL", "\\N", "#N/A", "<null>")
+NO_VALUE = r"(?i:n/?a|n\.a\.?|nan|nat|null|nil|none|missing|<na>)|[-–—.?]+|#[A-Z/0]+[!?]?"
+SHARE = "share"  # the unit of a workbook's cell that holds 0.95 and shows 95%
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a column wrote its values. `large` says that its numbers were too large to be shares."""
+
+    unit: str = ""
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    large: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was read. Version 1 of the model file holds only `missing` and `decimal`."""
+
+    missing: tuple[str, ...] = ()
+    decimal: Literal[".", ","] | None = None
+    encoding: str = ""
+    separator: str = ""
+    header: bool = True
+    columns: dict[str, Notation] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Any) -> Reading:
+        """What `read_table` noted on a table; nothing if the table came from elsewhere."""
+        note = getattr(X, "attrs", {}).get("reading")
+        return msgspec.json.decode(note, type=cls) if isinstance(note, str) else cls()
+
+# %% ../../nbs/internals/io/options.ipynb #2aedc0f7
 MOST_NAMED = 8  # a fix that lists more columns or values is given only if there is no other
 
 
@@ -99,6 +138,3 @@ class Options:
     def gaps(self) -> tuple[str, ...]:
         """The texts that are missing in any column."""
         return ALWAYS_MISSING + self.missing_words
-
-# %% auto #0
-__all__ = ['MOST_NAMED', 'ReadError', 'ReadWarning', 'note', 'Options']

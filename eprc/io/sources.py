@@ -29,8 +29,7 @@ import pyarrow as pa
 from .cells import BLOCK, Grid, delimited_grids, find_separator
 from .declared import arff_table, folder_grids, parquet_grids
 from .layout import find_header, records
-from .notation import Notation
-from .options import Options, ReadError
+from .options import Notation, Options, ReadError
 from .workbooks import read_sheet
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}

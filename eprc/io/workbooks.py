@@ -22,8 +22,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from .cells import Grid
 from .layout import Header, find_header
-from .notation import SHARE, Notation
-from .options import Options, ReadError
+from .options import SHARE, Notation, Options, ReadError
 
 
 def _text(value: Any) -> str:

@@ -16,8 +16,7 @@ from ..core.checks import check_number
 from ..core.progress import progress
 from ..core.seeds import draw_seeds
 from .entities import well_supported
-from .paths import as_patterns, grow_paths
-from .trees import CRITERIA
+from .trees import CRITERIA, as_patterns, grow_paths
 from ..patterns import PatternSet
 from ..quality import MEASURES, Measure
 from ..table import Table

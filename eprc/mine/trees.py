@@ -6,18 +6,24 @@
 from __future__ import annotations
 
 from ctypes import CFUNCTYPE, c_int64
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core import Array
 from ..core.kernels import kernel, lowest_bit
+from ..core.runs import first_of_each_run, take_runs
+from ..patterns import PatternSet
+from ..patterns.conditions import Condition, Missing, OneOf, Range
 from ..quality import Measure, get_measure
-from ..table.bins import MISSING, UNLISTED, Bins
+from ..table import Table
+from ..table.bins import MAX_BINS, MISSING, UNLISTED, Bins
 
 # %% auto #0
 __all__ = ['CRITERIA', 'HELLINGER', 'GAIN', 'GINI', 'MEASURE', 'AT_MOST', 'EQUAL', 'EITHER', 'ABOVE', 'UNEQUAL', 'PRESENT',
-           'ABSENT', 'PARENT', 'COLUMN', 'TEST', 'BIN', 'DEPTH', 'IS_LEAF', 'Trees', 'grow_trees']
+           'ABSENT', 'PARENT', 'COLUMN', 'TEST', 'BIN', 'DEPTH', 'IS_LEAF', 'Trees', 'grow_trees', 'Paths',
+           'grow_paths', 'as_patterns']
 
 # %% ../../nbs/internals/mine/trees.ipynb #e352aa67
 CRITERIA = ("hellinger", "gain", "gini")
@@ -322,3 +328,128 @@ def grow_trees(
     if errors:
         raise errors[0]
     return Trees(*(array[:size] for array in trees))
+
+# %% ../../nbs/internals/mine/trees.ipynb #2788bf2b
+@kernel
+def _merge_paths(nodes: Array, leaves: Array, items: Array, offsets: Array, codes: Array) -> None:
+    """Write each leaf's merged conditions into `codes`, by column, but for the absence of `items`."""
+    end = 0
+    for number in range(len(leaves)):
+        node, start = leaves[number], end
+        while nodes[node, PARENT] >= 0:
+            column, test, code = np.int64(nodes[node, COLUMN]), nodes[node, TEST], np.int64(nodes[node, BIN])
+            node = nodes[node, PARENT]
+            if items[column]:
+                if (test == EQUAL) != (code == 1):
+                    continue
+                test, code = EQUAL, np.int64(1)
+            at = start
+            while at < end and codes[at, 0] >> 24 < column:
+                at += 1
+            if at == end or codes[at, 0] >> 24 != column:
+                for word in range(codes.shape[1]):
+                    for later in range(end, at, -1):
+                        codes[later, word] = codes[later - 1, word]
+                    codes[at, word] = 0
+                codes[at, 0], end = column << 24 | PRESENT << 16 | (MAX_BINS - 1), end + 1
+            kind, low, high = codes[at, 0] >> 16 & 255, codes[at, 0] >> 8 & 255, codes[at, 0] & 255
+            if test == AT_MOST:
+                kind, high = AT_MOST, min(high, code)
+            elif test == ABOVE:
+                kind, low = AT_MOST, max(low, code + 1)
+            elif test in (EQUAL, ABSENT):
+                kind, low, high = test, code, code
+            elif test == UNEQUAL and kind != EQUAL:  # the walk is upward, so an `=` was met first
+                kind = UNEQUAL
+                codes[at, 1 + code // 64] |= 1 << code % 64
+            codes[at, 0] = column << 24 | kind << 16 | low << 8 | high
+        offsets[number + 1] = end
+
+
+def _decode(codes: Array, bins: Bins, table: Table) -> list[Condition]:
+    """The conditions that the merged words stand for."""
+    words = codes[:, 0]
+    which, kind, low, high = words >> 24, words >> 16 & 255, words >> 8 & 255, words & 255
+    columns = [table.schema.columns[position] for position in bins.positions]
+    edges = np.full((len(columns), MAX_BINS + 1), np.inf)
+    edges[:, 0] = -np.inf
+    for ends, cuts in zip(edges, bins.cuts, strict=True):
+        if cuts is not None:
+            ends[1 : len(cuts) + 1] = cuts
+    names = np.array([column.name for column in columns], object)[which].tolist()
+    fields = zip(
+        names, edges[which, low].tolist(), edges[which, high + 1].tolist(), repeat(False), repeat(True)
+    )
+    conditions: list[Condition] = list(map(tuple.__new__, repeat(Range), fields))  # most are ranges
+    numeric = np.array([cuts is not None for cuts in bins.cuts], bool)
+    others = np.flatnonzero((kind != AT_MOST) | ~numeric[which])
+    ruled_out = np.unpackbits(
+        np.ascontiguousarray(codes[others, 1:]).view(np.uint8), axis=1, bitorder="little"
+    )
+    for number, flags in zip(others.tolist(), ruled_out, strict=True):
+        column = columns[which[number]]
+        if kind[number] in (PRESENT, ABSENT):
+            conditions[number] = Missing(column.name, negated=bool(kind[number] == PRESENT))
+        elif kind[number] == UNEQUAL:
+            conditions[number] = OneOf(
+                column.name, tuple(compress(column.categories, flags.tolist())), negated=True
+            )
+        else:
+            conditions[number] = OneOf(column.name, column.categories[low[number] : high[number] + 1])
+    return conditions
+
+# %% ../../nbs/internals/mine/trees.ipynb #e8627877
+class Paths(NamedTuple):
+    """Patterns as runs of numbers that refer to coded conditions."""
+
+    codes: Array
+    offsets: Array
+    items: Array
+    counts: Array
+    mass: Array
+
+
+def _without_repeats(paths: Paths) -> Paths:
+    """Keep the first of each condition, and then the first of each pattern."""
+    codes, offsets, items, counts, mass = paths
+    first = first_of_each_run(np.arange(len(codes) + 1) * codes.shape[1], codes.ravel())
+    new = first == np.arange(len(codes))
+    items = (np.cumsum(new) - 1)[first][items]
+    kept = np.flatnonzero(first_of_each_run(offsets, items) == np.arange(len(counts)))
+    return Paths(codes[new], *take_runs(offsets, items, kept), counts[kept], mass[kept])
+
+
+def grow_paths(
+    bins: Bins, seeds: Array, n_features: int, max_depth: int | None, criterion: str | Measure
+) -> Paths:
+    """Grow a batch of trees, and take their distinct patterns."""
+    nodes, counts, mass = grow_trees(bins, seeds, n_features, max_depth, criterion)
+    leaves = np.flatnonzero((nodes[:, IS_LEAF] == 1) & (nodes[:, PARENT] >= 0))
+    room = np.minimum(nodes[leaves, DEPTH], len(bins.codes)).sum()
+    offsets = np.zeros(len(leaves) + 1, np.int64)
+    codes = np.empty((room, 1 if bins.ordered.all() else 5), np.int64)
+    _merge_paths(nodes, leaves, bins.items, offsets, codes)
+    codes = codes[: offsets[-1]]
+    return _without_repeats(Paths(codes, offsets, np.arange(len(codes)), counts[leaves], mass[leaves]))
+
+
+def _gather(batches: list[Paths]) -> Paths:
+    """The distinct patterns of several batches."""
+    if len(batches) == 1:
+        return batches[0]
+    codes, offsets, items, counts, mass = zip(*batches, strict=True)
+    shifts = np.cumsum([0, *map(len, codes[:-1])])
+    joined = np.concatenate([part + shift for part, shift in zip(items, shifts, strict=True)])
+    ends = np.cumsum(np.concatenate([[0], *map(np.diff, offsets)]))
+    return _without_repeats(
+        Paths(np.concatenate(codes), ends, joined, np.concatenate(counts), np.concatenate(mass))
+    )
+
+
+def as_patterns(batches: list[Paths], bins: Bins, table: Table) -> PatternSet:
+    """The distinct paths of all the batches, as patterns of the table."""
+    codes, offsets, items, counts, mass = _gather(batches)
+    conditions = _decode(codes, bins, table)
+    if bins.items.any():  # without its absences, a path matches more rows than its leaf, and may be empty
+        return PatternSet.from_arrays(table, conditions, np.unique(offsets), items)
+    return PatternSet.from_arrays(table, conditions, offsets, items, tallies=(counts.astype(np.int64), mass))

@@ -19,7 +19,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from ..core import Array
 from ..core.partitions import by_partition, is_partitioned
-from ..io.notation import Reading
+from ..io.options import Reading
 from ..monitoring import drift
 from ..monitoring.findings import Monitoring
 from ..monitoring.profile import Profile, defer_profile, take_profile
@@ -527,7 +527,7 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, for `eprc.load_model`."""
-        from eprc.export.saving import save_model
+        from eprc.export.format import save_model
 
         check_is_fitted(self, "patterns_")
         save_model(self, path)

@@ -21,7 +21,7 @@ import pandas as pd
 import eprc as package
 from ..estimates.goals import Goal
 from ..export.format import FORMAT, MODELS, NOT_SAVED, PARTS, VERSION, SavedColumn, SavedModel, Unsaved
-from ..io.notation import Reading
+from ..io.options import Reading
 from ..io.writing import FilePath
 from .base import PatternModel
 from ..patterns import PatternSet

@@ -21,7 +21,7 @@ from ..core.checks import check_number
 from ..core.partitions import by_partition, is_partitioned
 from ..estimates.goals import Calibration, Goal
 from ..explain.card import Card, card_of_points
-from ..io.notation import Reading
+from ..io.options import Reading
 from .searching import SearchModel
 from ..patterns import PatternSet
 from ..patterns.tallies import Tally

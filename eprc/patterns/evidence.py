@@ -24,8 +24,7 @@ from .tallies import Tally, tally_patterns
 from ..quality import Measures, named_measures, ratio
 from ..table import Rows
 from ..table.columns import suggestion
-from ..table.labels import are_repeats, raw_weights
-from ..table.roles import read_roles
+from ..table.labels import are_repeats, raw_weights, read_roles
 
 # %% auto #0
 __all__ = ['MAX_ENTRIES', 'Rate', 'RATES', 'row_groups', 'evaluate']

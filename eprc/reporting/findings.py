@@ -25,8 +25,7 @@ from ..patterns.evidence import row_groups
 from .worth import Rival, Scored, best_single_column
 from ..table import Rows, Table, with_entities
 from ..table.entities import entity_columns
-from ..table.labels import raw_weights
-from ..table.roles import read_roles
+from ..table.labels import raw_weights, read_roles
 from ..table.rows import unseen_message
 from ..table.training import Training
 

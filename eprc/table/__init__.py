@@ -29,9 +29,9 @@ from eprc.table.labels import (
     encode_labels,
     rare_doubt,
     rare_position,
+    read_roles,
     refuse_strays,
 )
-from .roles import read_roles
 from .rows import Rows, Schema, split_columns
 from .sparse import take_rows
 from .units import MAX_ORDERED, MIN_UNITS, find_copies, hash_rows, join
@@ -183,9 +183,8 @@ class Table(Rows):
 
     def n_units(self, rows: Array) -> int:
         """The number of units among some rows, given by position or by mask. A row of k cases is k units."""
-        return len(pd.unique(self.units[rows])) + (
-            0 if self.cases is None else int((self.cases[rows] - 1).sum())
-        )
+        further = 0 if self.cases is None else int((self.cases[rows] - 1).sum())
+        return len(pd.unique(self.units[rows])) + further
 
     def units_needed(self, label: int) -> int:
         """How many units of a class a line must match."""
@@ -262,17 +261,13 @@ def _with_rare_class(table: Table, pos_label: Any, sure: bool) -> Table:
         )
     counts = class_sizes(table.sizes[present], counts)
     rare = rare_position(classes, counts, pos_label, table.mass[present], sure)
-    doubt = pos_label is None and rare_doubt(classes, counts)
-    notes: tuple[str, ...] = (
-        (f"{doubt}. {classes.tolist()[rare]!r} was taken; pos_label names another.",) if doubt else ()
-    )
-    if not notes and pos_label is None and len(classes) > 2:
-        rarest = classes.tolist()[rare]
-        notes = (
-            f"Of {len(classes)} classes, {rarest!r} was taken as the rare one; pos_label names another.",
-        )
+    rarest, notes = classes.tolist()[rare], []
+    if pos_label is None and (doubt := rare_doubt(classes, counts)):
+        notes = [f"{doubt}. {rarest!r} was taken; pos_label names another."]
+    elif pos_label is None and len(classes) > 2:
+        notes = [f"Of {len(classes)} classes, {rarest!r} was taken as the rare one; pos_label names another."]
     labels = table.labels if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[table.labels]
-    return replace(table, labels=labels, classes=classes, rare=rare, notes=notes)
+    return replace(table, labels=labels, classes=classes, rare=rare, notes=tuple(notes))
 
 
 def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) -> Table:
@@ -281,9 +276,8 @@ def _described(table: Table, declared: dict[str, Any], blanks: tuple[str, ...]) 
     target = Target(table.labels, table.rare, table.weights, table.repeats)
     columns, joined = [], []
     for name, values in table.source.items():
-        column, mixed = describe_column(
-            name, values, target, "unused" if name in roles else declared.get(name), blanks
-        )
+        kind = "unused" if name in roles else declared.get(name)
+        column, mixed = describe_column(name, values, target, kind, blanks)
         columns.append(replace(column, left_out=roles[name]) if name in roles else column)
         joined += [name] if mixed else []
     if texts := [column for column in columns if column.left_out.startswith(NUMBERS_AS_TEXT)]:

@@ -5,11 +5,10 @@
 # %% ../../nbs/internals/table/bins.ipynb #a9c85cdb
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed
 
 from ..core import Array
 from ..core.kernels import kernel
@@ -70,14 +69,14 @@ def _beside(classes: list[Array], points: Array, above: bool) -> Array:
     return nearest
 
 
-def bin_cuts(values: Array, table: Table, max_bins: int = MAX_BINS) -> Array:
+def bin_cuts(values: Array, table: Table) -> Array:
     """The cut points between the bins of one numeric column of the table."""
-    if len(values) <= 2000 or len(np.unique(values[:2000])) <= max_bins + 1:  # else there are surely too many
+    if len(values) <= 2000 or len(np.unique(values[:2000])) <= MAX_BINS + 1:  # else there are surely too many
         distinct = np.unique(values).astype(np.float64)
         distinct = distinct[~np.isnan(distinct)]
-        if len(distinct) <= max_bins:
+        if len(distinct) <= MAX_BINS:
             return cuts_between(distinct[:-1], distinct[1:])
-    classes, marks, share = [], [], max(1, (max_bins - 1) // len(table.classes) - 1)
+    classes, marks, share = [], [], max(1, (MAX_BINS - 1) // len(table.classes) - 1)
     for rows in table.rows_by_class:
         own = values[rows]
         weights = None if table.weights is None else table.weights[rows][np.argsort(own)]
@@ -86,7 +85,7 @@ def bin_cuts(values: Array, table: Table, max_bins: int = MAX_BINS) -> Array:
             classes.append(own[:known])
             marks.append(_quantiles(own[:known], None if weights is None else weights[:known], share))
     least = np.array([own[0] for own in classes])
-    lows = np.unique(np.concatenate([*marks, _beside(classes, least, above=False)]))[: max_bins - 1]
+    lows = np.unique(np.concatenate([*marks, _beside(classes, least, above=False)]))[: MAX_BINS - 1]
     highs = _beside(classes, lows, above=True)
     return cuts_between(lows[highs > lows].astype(np.float64), highs[highs > lows].astype(np.float64))
 
@@ -134,36 +133,22 @@ class Bins:
     items: Array
 
 
-def bin_table(
-    table: Table, max_bins: int = MAX_BINS, n_jobs: int | None = 1, cuts: Mapping[str, Array] | None = None
-) -> Bins:
-    """Code the columns in use as bytes. A numeric column that `cuts` names is cut at those points."""
+def bin_table(table: Table, n_jobs: int | None = 1) -> Bins:
+    """Code the columns in use as bytes."""
     positions = affordable(table, MAX_ITEMS)
     kinds = [table.schema.columns[position].kind for position in positions]
     codes = np.empty((len(positions), len(table)), np.uint8)
 
     def bin_column(at: int) -> Array | None:
-        points = (cuts or {}).get(table.schema.columns[positions[at]].name)
-        if points is None and kinds[at] == "numeric":
-            points = bin_cuts(table.values(positions[at]), table, max_bins)
-        code_column(table.values(positions[at]), points, codes[at])
+        values = table.values(positions[at])
+        points = bin_cuts(values, table) if kinds[at] == "numeric" else None
+        code_column(values, points, codes[at])
         return points
 
-    if codes.size > 1_000_000 and effective_n_jobs(n_jobs) > 1:
-        found = Parallel(n_jobs, require="sharedmem")(delayed(bin_column)(at) for at in range(len(codes)))
-    else:
-        found = [bin_column(at) for at in range(len(codes))]
+    threads = Parallel(n_jobs if codes.size > 1_000_000 else 1, require="sharedmem")
+    cuts = threads(delayed(bin_column)(at) for at in range(len(codes)))
     ordered = np.array([kind in ("numeric", "ordinal") for kind in kinds], bool)
+    lacking = codes.max(axis=1) == MISSING
     items = np.array([kind == "item" for kind in kinds], bool)
     by_class = np.concatenate(table.rows_by_class).astype(np.uint32)
-    return Bins(
-        codes,
-        positions,
-        found,
-        ordered,
-        codes.max(axis=1) == MISSING,
-        by_class,
-        table.sizes,
-        table.weights,
-        items,
-    )
+    return Bins(codes, positions, cuts, ordered, lacking, by_class, table.sizes, table.weights, items)

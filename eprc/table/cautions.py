@@ -73,13 +73,10 @@ def column_cautions(schema: Schema, alone: Array, n_rare: int) -> list[str]:
             doubtful |= column.left_out not in certain
     reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in by_reason.items())
     remedy = ' To use one, declare it a "number" or a "category" in kinds.' if doubtful else ""
-    remedy += (
-        " To use a date, derive columns such as hour, weekday or age from it." if "date" in by_reason else ""
-    )
+    if "date" in by_reason:
+        remedy += " To use a date, derive columns such as hour, weekday or age from it."
     sentences = [f"Left out: {reasons}.{remedy}"] if by_reason else []
-    leaks = [
-        column.name for column, accuracy in zip(schema.columns, alone, strict=True) if accuracy >= SUSPICIOUS
-    ]
+    leaks = [schema.columns[at].name for at in np.flatnonzero(alone >= SUSPICIOUS)]
     if leaks and n_rare >= 5:
         sentences.append(
             f"Possible leak: {listing(leaks)} can tell the classes apart almost alone. "

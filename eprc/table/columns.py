@@ -108,15 +108,12 @@ def read_time(name: str, values: Any, unit: Unit) -> Array:
     """Durations or times of day, typed or written as 2:15:00, in seconds or in hours. Numbers stay as they are."""
     seconds_each = 3600 if unit == "hours" else 1
     if values.dtype.kind == "m":
-        return np.asarray(
-            pd.Series(values).dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / seconds_each
-        )
+        return pd.Series(values).dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / seconds_each
     codes, distinct = factorize(values)
     texts = pa.array([spelling(value).strip(SPACES) for value in distinct], pa.string())
     times = parse_times(texts).dt.total_seconds() / seconds_each
-    return read_numbers(name, np.append(np.where(times.isna(), np.array(distinct, object), times), nan))[
-        codes
-    ]
+    mixed = np.where(times.isna(), np.array(distinct, object), times)
+    return read_numbers(name, np.append(mixed, nan))[codes]
 
 
 def without_blanks(values: Any, blanks: tuple[str, ...]) -> Any:
@@ -149,9 +146,8 @@ def _refuse_lost_digits(column: Column, numbers: set[Any]) -> None:
     codes = pd.Series(column.categories, dtype=object)
     rounded = {number for number in numbers if isinstance(number, float) and abs(number) > 2**53}
     for position, (code, number) in enumerate(zip(codes, pd.to_numeric(codes, errors="coerce"), strict=True)):
-        respelt = (
-            isinstance(code, str) and number in numbers and column.lookup.get(spelling(number)) != position
-        )
+        met = isinstance(code, str) and number in numbers
+        respelt = met and column.lookup.get(spelling(number)) != position
         if respelt or (column.matching != "exact" and float(number) in rounded):
             raise ValueError(
                 f"Column {column.name!r} held codes such as {code!r} at fit time, but now holds the number "
@@ -226,9 +222,8 @@ class Column:
         """The position of each key that the column knows, or NaN for the keys that mean a gap."""
         keys = {match_key(value, self.matching): float(at) for at, value in enumerate(self.categories)}
         keys = _TRUTH if self.binary else keys
-        words = (
-            recase(word) for word in self.blanks for recase in (str, str.lower, str.upper, str.capitalize)
-        )
+        cases = (str, str.lower, str.upper, str.capitalize)
+        words = (recase(word) for word in self.blanks for recase in cases)
         declared = dict.fromkeys((match_key(word, self.matching) for word in words), self.blank)
         if self.matching == "exact":
             return keys | declared
@@ -239,9 +234,9 @@ class Column:
     @cached_property
     def blank(self) -> float:
         """What a blank is before it is filled in: NaN, or the category "" or "?" if training wrote its gaps so."""
-        keys = (
-            [] if self.gaps or self.matching == "exact" else [match_key(c, "cased") for c in self.categories]
-        )
+        if self.gaps or self.matching == "exact":
+            return nan
+        keys = [match_key(category, "cased") for category in self.categories]
         return next((float(keys.index(key)) for key in BLANKS if key in keys), nan)
 
     @property

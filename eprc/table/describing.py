@@ -8,6 +8,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -33,11 +35,46 @@ from eprc.table.columns import (
 )
 from .entities import ENTITY, names_entities
 from .exclusions import DATE, NESTED, name_says, number_reason, text_reason
-from .levels import natural_order
 from .sparse import SparseColumn
 
 # %% auto #0
-__all__ = ['KINDS', 'Target', 'describe_column', 'renew_column']
+__all__ = ['KINDS', 'natural_order', 'Target', 'describe_column', 'renew_column']
+
+# %% ../../nbs/internals/table/describing.ipynb #56108c68
+_NUMBER = r"(?:(?<![\w.%\s])-|^-|(?<=[,o]\s)-)?(?:\d+(?:\.\d+)?|\binf\b)"
+_BELOW = r"[<≤]|\b(under|below|less|fewer|up to)\b"
+_ABOVE = r"[>≥+]|\b(over|above|more|older|plus)\b"
+_NO_UNIT = rf"{_BELOW}|{_ABOVE}|\b(to|and|or|than|inf)\b|(?<=\d)(st|nd|rd|th)\b|(?<=[a-z])s\b"
+
+
+def _band(text: str) -> tuple[str, float, float] | None:
+    """A band's words, such as its unit, and its two ends."""
+    text = text if re.fullmatch(r"[\[(][^,]*,[^,]*[])]", text) else re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
+    numbers = [float(number) for number in re.findall(_NUMBER, text)]
+    if not 1 <= len(numbers) <= 2 or numbers[0] > numbers[-1]:
+        return None
+    low, high = numbers[0], numbers[-1]
+    if len(numbers) == 1:
+        low, high = -inf if re.search(_BELOW, text) else low, inf if re.search(_ABOVE, text) else high
+    return "".join(re.findall(r"[^\W\d_]", re.sub(_NO_UNIT, "", text))), low, high
+
+
+def natural_order(name: str, levels: list[Category]) -> tuple[Category, ...]:
+    """Bands or grades from the lowest to the highest."""
+    texts = [spelling(level).strip().lower() for level in levels]
+    grades = [grade for text in texts if (grade := re.fullmatch(r"(.*[ _]|)([a-g])(\d*)", text))]
+    bands = [band for text in texts if (band := _band(text))]
+    ends: list[tuple[float, float]] = []
+    if len(grades) == len(levels) and len({grade[1] for grade in grades}) == 1:
+        ends = [(rank, rank) for rank in (ord(grade[2]) * 1e9 + int(grade[3] or 0) for grade in grades)]
+    elif len(bands) == len(levels) and len({words for words, _, _ in bands} - {""}) <= 1:
+        ends = [(low, high) for _, low, high in bands]
+    if not ends or any(first == second or first[1] > second[0] for first, second in pairwise(sorted(ends))):
+        raise ValueError(
+            f"The order of column {name!r} is not clear from its values {str(levels[:8])[1:-1]}. List them in "
+            "kinds from the lowest to the highest, and any word that means no value in blanks."
+        )
+    return tuple(levels[at] for at in sorted(range(len(levels)), key=ends.__getitem__))
 
 # %% ../../nbs/internals/table/describing.ipynb #d7d9b191
 KINDS = ("number", "category", "ordered", "unused")
@@ -114,9 +151,7 @@ def _nominal_column(
     counts = np.bincount(group, spelt)
     many = len(counts) > MAX_CATEGORIES or len(counts) > max(20, counts.sum() / 2)
     names: dict[int, Category] = {}
-    eligible = np.flatnonzero(
-        counts[group] > many
-    )  # among many values, one that is seen once is an identifier
+    eligible = np.flatnonzero(counts[group] > many)  # among many, a value seen once is an identifier
     for at in sorted(eligible.tolist(), key=lambda at: (-spelt[at], spelling(distinct[at]))):
         names.setdefault(int(group[at]), plain(distinct[at]))
     listed = sorted(names, key=lambda number: -counts[number])[:MAX_CATEGORIES]
@@ -125,28 +160,23 @@ def _nominal_column(
     positions[listed] = range(len(listed))
     categories, gaps = tuple(names[number] for number in listed), bool(codes.min() < 0)
     if not categories or (len(counts) == 1 and not gaps):
-        return Column(
-            column.name,
-            "nominal",
-            left_out="constant" if categories else "no value repeats" if declared else "identifier",
-        ), False
+        reason = "constant" if categories else "no value repeats" if declared else "identifier"
+        return Column(column.name, "nominal", left_out=reason), False
     blank = len(listed) if gaps and "" not in categories else np.nan
-    typical = (*categories, "")[
-        int(target.typical(np.append(positions[group], np.float32(blank))[codes], False))
-    ]
+    read = np.append(positions[group], np.float32(blank))[codes]
+    typical = (*categories, "")[int(target.typical(read, False))]
     cased = declared and len({match_key(value, "caseless") for value in distinct}) < len(counts)
-    column = replace(
-        column, categories=categories, typical=typical, gaps=gaps, pooled=len(listed) < len(counts)
-    )
+    pooled = len(listed) < len(counts)
+    column = replace(column, categories=categories, typical=typical, gaps=gaps, pooled=pooled)
     return replace(column, matching="cased" if cased else "caseless"), len(counts) < len(distinct)
 
 
 def _matching(categories: tuple[Category, ...]) -> Matching:
     """The loosest way of matching that keeps some categories apart."""
-    ways: tuple[Matching, ...] = ("caseless", "cased")
-    return next(
-        (way for way in ways if len({match_key(c, way) for c in categories}) == len(categories)), "exact"
-    )
+    for way in ("caseless", "cased"):
+        if len({match_key(category, way) for category in categories}) == len(categories):
+            return way
+    return "exact"
 
 
 def _listed_column(column: Column, levels: Any, values: Any, target: Target) -> Column:
@@ -178,9 +208,8 @@ def _categorical_column(column: Column, values: Any, target: Target, kind: Any) 
     elif typed and values.dtype.ordered:
         column, levels = replace(column, kind="ordinal"), values.dtype.categories
     elif kind == "ordered" and len(distinct) > 1:
-        spellings = {
-            match_key(value, "caseless"): value for value in sorted(map(plain, distinct), key=spelling)
-        }
+        written = sorted(map(plain, distinct), key=spelling)
+        spellings = {match_key(value, "caseless"): value for value in written}
         levels = natural_order(name, [value for key, value in spellings.items() if key not in BLANKS])
         column = replace(column, kind="ordinal")
     if not distinct or (len(distinct) == 1 and codes.min() == 0):
@@ -224,9 +253,8 @@ def describe_column(
     if values.dtype.kind == "m" or holds == "timedelta":
         column, kind = replace(column, unit="seconds"), "number"
     elif kind == "number" and unread == "nominal":
-        clocks = any(
-            re.fullmatch(TIME, spelling(value).strip()) for value in pd.Series(values).dropna()[:100]
-        )
+        some = pd.Series(values).dropna()[:100]
+        clocks = any(re.fullmatch(TIME, spelling(value).strip()) for value in some)
         column = replace(column, unit="hours" if clocks else "")
     if kind == "number":
         return _numeric_column(column, column.read(values, fill=False), target), False
@@ -237,11 +265,8 @@ def describe_column(
     whole = holds in ("integer", "integer-na")
     numeric = whole or holds in ("floating", "mixed-integer-float", "decimal")
     if kind is None and (numeric or (values is not given and _numbers_among_blanks(values))):
-        numbers = (
-            values
-            if whole and isinstance(values, np.ndarray) and unread == "numeric"
-            else read_numbers(name, values)
-        )
+        integers = whole and isinstance(values, np.ndarray) and unread == "numeric"
+        numbers = values if integers else read_numbers(name, values)
         codes = _are_codes(name, numbers, whole)
         if (name_says(name) == "code" or not codes) and (reason := number_reason(name, numbers)):
             return Column(name, "numeric", left_out=reason), False
@@ -258,9 +283,8 @@ def renew_column(column: Column, values: Any, target: Target) -> Column:
         fresh = describe_column(column.name, values, target, kind, column.blanks)[0]
         column = column if known or fresh.left_out else replace(column, matching=_matching(column.categories))
         new = [value for value in fresh.categories if match_key(value, column.matching) not in column.lookup]
-        column = replace(
-            column, categories=(*column.categories, *new[: max(0, MAX_CATEGORIES - len(column.categories))])
-        )
+        room = max(0, MAX_CATEGORIES - len(column.categories))
+        column = replace(column, categories=(*column.categories, *new[:room]))
     read = column.read(values, fill=False)
     gaps, pooled = bool(np.isnan(read).any()), column.kind == "numeric" or bool((read == -1).any())
     if known:
@@ -269,7 +293,5 @@ def renew_column(column: Column, values: Any, target: Target) -> Column:
         return replace(column, gaps=gaps, pooled=pooled)
     if column.kind == "numeric":
         return replace(column, typical=target.median(read), gaps=gaps)
-    typical = column.categories[
-        int(target.typical(np.where(read < 0, np.nan, read), column.kind != "nominal"))
-    ]
-    return replace(column, typical=typical, gaps=gaps, pooled=pooled)
+    at = int(target.typical(np.where(read < 0, np.nan, read), column.kind != "nominal"))
+    return replace(column, typical=column.categories[at], gaps=gaps, pooled=pooled)

@@ -159,9 +159,8 @@ def _suspects(sample: _Sample, names: list[str]) -> list[str]:
     for name in finest_first:
         n_values, related = relations[name]
         if name not in derived:
-            derived |= {
-                b for b, how in related.items() if how == DERIVED and relations.get(b, (0,))[0] <= n_values
-            }
+            coarser = (other for other in related if relations.get(other, (0,))[0] <= n_values)
+            derived |= {other for other in coarser if related[other] == DERIVED}
         if related and names_a_kind(name):
             of_a_kind |= {name, *related}
     found = []
@@ -176,13 +175,10 @@ def _suspects(sample: _Sample, names: list[str]) -> list[str]:
 
 def entity_columns(table: Rows, kinds: Mapping[str, Any] | None = None) -> list[str]:
     """The columns whose values group the rows: those that name entities, then those that fix other columns."""
-    columns = [
-        column for column in table.schema.columns if column.name in table.source and column.kind != "item"
-    ]
+    columns = [c for c in table.schema.columns if c.name in table.source and c.kind != "item"]
     witnesses = [column for column in columns if not column.left_out][:WITNESSES]
-    declared = {
-        str(name) for name, kind in (kinds or {}).items() if not isinstance(kind, str) or kind != "unused"
-    }
+    kinds = kinds or {}
+    declared = {str(name) for name, kind in kinds.items() if not isinstance(kind, str) or kind != "unused"}
     columns = [column for column in columns if column.name not in declared]
     named = [column.name for column in columns if _is_named(column, table.source[column.name])]
     if len(witnesses) < 2 or len(table) < 2 * MIN_ENTITIES:

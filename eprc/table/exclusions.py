@@ -62,9 +62,8 @@ def name_says(name: str) -> Says:
         return "time"
     if _ends_as(words, _PARTIES, f"{_KEYS} {_NUMBERS} code name") or _ends_as(words, _EVENTS, f"{_KEYS} ref"):
         return "entity"
-    if whole in _PARTIES.split() or (
-        _ends_as(words, _EVENTS, _NUMBERS) and not re.match("visit|session", whole)
-    ):
+    numbered = _ends_as(words, _EVENTS, _NUMBERS) and not re.match("visit|session", whole)
+    if numbered or whole in _PARTIES.split():
         return "perhaps an entity"
     coded = last in f"{_KEYS} {_CODES}".split() or whole in _CODED.split()
     if coded or _ends_as(words, f"{_CODES} {_CODED} {_THINGS}", f"{_KEYS} {_NUMBERS} code"):
@@ -105,11 +104,7 @@ def _are_dates(distinct: Array, named: bool) -> bool:
         if 9.4e8 * unit < distinct[0] and distinct[-1] < 2.1e9 * unit and len(distinct) >= FEW:
             return named or not (distinct % (60 * unit)).any()
     for digits in (0, 2, 4, 6, 8):  # those after the month
-        if (
-            190001 <= distinct[0] // 10**digits
-            and distinct[-1] // 10**digits <= 209912
-            and len(distinct) >= 3
-        ):
+        if len(distinct) >= 3 and 190001 <= distinct[0] // 10**digits <= distinct[-1] // 10**digits <= 209912:
             years, months = np.divmod(distinct // 10**digits, 100)
             days = distinct // 10 ** (digits - 2) % 100 if digits else 1
             valid = (months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)
@@ -162,9 +157,8 @@ def _numbers_as_text(texts: pd.Series[Any]) -> str:
     coded = texts[~numeric].str.fullmatch(r"\w*\d[\w.]*")  # such as V57 among diagnoses, or 17013D
     if numeric.mean() < 0.9 or texts.str.isdigit().all() or coded.sum() >= 3:
         return ""
-    return (
-        f"{NUMBERS_AS_TEXT}: {texts[~numeric if not numeric.all() else ~texts.str.isdigit()].iloc[0][:30]!r}"
-    )
+    example = texts[~texts.str.isdigit() if numeric.all() else ~numeric].iloc[0]
+    return f"{NUMBERS_AS_TEXT}: {example[:30]!r}"
 
 
 def text_reason(name: str, distinct: list[Any], counts: Array, typed: bool) -> str:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,10 @@ from . import Table
 __all__ = ['Training']
 
 # %% ../../nbs/internals/table/training.ipynb #302abedb
+def _moment(time: Any) -> str | float:
+    return pd.Timestamp(time).isoformat().removesuffix("T00:00:00") if time.dtype.kind == "M" else float(time)
+
+
 @dataclass(frozen=True)
 class Training:
     """The record that a fitted model keeps as `training_`.
@@ -45,14 +50,7 @@ class Training:
         """The record of a table."""
         period = None
         if table.time is not None:
-            ends = table.time.min(), table.time.max()
-            first, last = (
-                pd.Timestamp(end).isoformat().removesuffix("T00:00:00")
-                if end.dtype.kind == "M"
-                else float(end)
-                for end in ends
-            )
-            period = first, last
+            period = _moment(table.time.min()), _moment(table.time.max())
         groups = None if table.groups is None else len(pd.unique(table.groups))
         return cls(int(table.counts.sum()), period, groups, eprc.__version__)
 

@@ -62,9 +62,8 @@ def _probe_finds_equals(rows: Rows, positions: list[int], is_rare: Array) -> boo
     """Whether any two are equal among some of the rare rows and some of the others."""
     random, rare = np.random.default_rng(0), np.flatnonzero(is_rare)
     some = np.union1d(random.permutation(rare)[:PROBE_ROWS], random.integers(len(rows), size=PROBE_ROWS))
-    hashes = (
-        hash_rows(rows, part, np.zeros(len(some), np.uint64), some) for part in (positions[:4], positions)
-    )
+    parts = positions[:4], positions
+    hashes = (hash_rows(rows, part, np.zeros(len(some), np.uint64), some) for part in parts)
     return all(len(pd.unique(words)) < len(some) for words in hashes)  # a few columns usually settle it
 
 # %% ../../nbs/internals/table/units.ipynb #a5bf5513
@@ -109,10 +108,8 @@ def find_copies(rows: Rows, labels: Array, rare: int, repeats: Array | None) -> 
     crowd = (labels[starts] != rare) & (sizes > 20)
     if crowd.any():
         crowd &= sizes > 10 * np.median(sizes)
-    varied = (
-        len(sizes) >= 30
-        or sum(len(np.unique(rows.values(at, first))) == len(first) for at in positions) >= 10
-    )
+    telling = (len(np.unique(rows.values(at, first))) == len(first) for at in positions)
+    varied = len(sizes) >= 30 or sum(telling) >= 10
     copied = (sizes > 1) & one_label & ~crowd & varied
     if copied.any():
         copied[copied] = ~_by_chance(rows, positions, repeats, first[copied], sizes[copied])
