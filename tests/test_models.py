@@ -151,7 +151,7 @@ def test_cep_with_no_rare_pattern_says_which_limits_nothing_met():
 def test_with_groups_a_pattern_needs_three_entities(miner, n_classes):
     X, y = random_table(0, 150, n_classes)
     groups = np.random.default_rng(0).integers(0, 12, 150) + 12 * y
-    everything = miner(eprc.Table.from_data(X, y))
+    everything = eprc.PatternClassifier(miner).fit(X, y).patterns_
     units = eprc.Table.from_data(X, y, groups=groups).units  # entities that share a copied row are one
     entries = zip(everything, everything.labels, matches(everything, X).T, strict=True)
     expected = {pattern for pattern, label, cover in entries if len(set(units[cover & (y == label)])) >= 3}

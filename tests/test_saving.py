@@ -203,6 +203,19 @@ def test_files_of_every_version_still_open_and_predict_as_they_did(file):
         np.testing.assert_allclose(model.predict_proba(rows), expected[name]["predict_proba"], rtol=1e-12)
 
 
+@pytest.mark.parametrize("file", ["CEPClassifier", "v2/CEPClassifier"])
+@pytest.mark.parametrize(
+    "cut", [0.7, 1.1]
+)  # in single precision the first lies below itself, and the second above
+def test_an_old_file_reads_single_precision_as_the_decimal_that_it_shows(file, cut, path):
+    saved = json.loads((FIXTURES / f"{file}.json").read_text("utf-8"))
+    saved["patterns"] = [saved["patterns"][0] | {"conditions": [{"column": "amount", ">": cut}]}]
+    path.write_text(json.dumps(saved), "utf-8")
+    rows = pd.DataFrame(json.loads((FIXTURES / file).with_name("expected.json").read_text("utf-8"))["rows"])
+    near = np.nextafter(np.float32(cut), np.float32([0, cut, 2]))
+    assert load_model(path).transform(rows[:3].assign(amount=near)).ravel().tolist() == [0, 0, 1]
+
+
 def version_1(name):
     """A fixture's model, its rows, those of them that it was trained on, and some labels for those."""
     rows = pd.DataFrame(json.loads((FIXTURES / "expected.json").read_text("utf-8"))["rows"])

@@ -114,7 +114,7 @@ class Contrasts:
         covers = np.array([np.bitwise_and.reduce(self.by_word[:, list(line)], axis=1) for line in parents])
         sides = among & hit, among & ~hit
         a, b = (_count_extensions(self.by_word, covers & pack(side)) for side in sides)
-        gains = log_likelihood_ratio(a, b, *map(np.count_nonzero, sides)) - self.costs
+        gains = log_likelihood_ratio(a, b, *(int(np.count_nonzero(side)) for side in sides)) - self.costs
         for own, line in zip(gains, parents, strict=True):
             own -= self.costs[list(line)].sum()
             own[list(line)] = -np.inf

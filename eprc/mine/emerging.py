@@ -105,7 +105,8 @@ def _try_on_sample(miner: EmergingMiner, items: PatternSet, table: Table) -> Non
 def mine_items(miner: EmergingMiner, items: PatternSet, table: Table) -> PatternSet:
     """The emerging patterns that can be built from the given items."""
     if table.schema.items:  # most items of baskets are too scarce to be worth a bitset
-        items = items[(items.mass >= miner.min_support * items.class_mass * (1 - 1e-12)).any(axis=1)]
+        frequent = items.mass >= miner.min_support * items.class_mass * (1 - 1e-12)
+        items = items[np.flatnonzero(frequent.any(axis=1))]
     if len(table) > 50_000:
         _try_on_sample(miner, items, table)
     found = _search_classes(miner, items, table)

@@ -85,10 +85,8 @@ class Coverer:
         self.open = bool(sample.rare.any() and not sample.rare.all())
         self.heed(None)
         if self.open:
-            random, sides = (
-                np.random.default_rng(seed),
-                sample.weights * np.array([sample.rare, ~sample.rare]),
-            )
+            random = np.random.default_rng(seed)
+            sides = sample.weights * sample.rare, sample.weights * ~sample.rare
             odds = boosted_odds(np.hstack([sample.coded.codes, coded.codes]), *sides, N_TREES, random, RATE)
             risk = expit(odds[len(sample.rows) :])
             self.worth, amounts = risk * values, smoothed(amounts, risk, values)
@@ -143,7 +141,7 @@ class RuleList:
     @property
     def added(self) -> Array:
         """The amounts of the rows that any of the rules flags."""
-        return self.rows.total(self.covers.any(axis=0))
+        return self.rows.total(np.asarray(self.covers.any(axis=0)))
 
     def put(self, slot: int, rule: Line) -> None:
         """Put a rule in a slot."""
@@ -152,7 +150,7 @@ class RuleList:
     def best_for(self, slot: int, merit: Merit, price: float, afresh: bool) -> Beam:
         """Search for the slot's best rule given the others: near its present rule, and from nothing if `afresh`."""
         coverer, coded = self.coverer, self.rows.coded
-        free = ~np.delete(self.covers, slot, axis=0).any(axis=0)
+        free = ~np.asarray(np.delete(self.covers, slot, axis=0).any(axis=0))
         base, (alerts, _, value) = self.rows.total(~free), self.rows.total(free)
         least = np.clip(1.2 * value / max(alerts, 1e-300), 1e-3 * price, price)
 

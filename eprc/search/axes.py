@@ -82,8 +82,6 @@ class Axis:
             return np.array([(2, 3, 0.5)])
         size = self.size
         runs = [(0, 1, 0.5), (1, size, 2.5)] if self.column.gaps else [(0, 1, 0.5)]
-        if self.column.kind == "item":  # an item is named only by its presence
-            return np.array([(2, 3, 0.5)])
         if self.numeric:
             for end, complexity in enumerate(cut_complexity(self.spans).tolist(), 2):
                 runs += [(1, end, complexity), (end, size, complexity)]

@@ -57,7 +57,8 @@ class Beam:
 
     def grow(self, width: int, seeds: Iterable[Line] = ()) -> None:
         """Search from nothing, a condition at a time. The seeds join the lines of one condition."""
-        beam, axis = [()], self.conditions.axis
+        beam: list[Line] = [()]
+        axis = self.conditions.axis
         for _ in range(self.longest - 1):
             grown = dict.fromkeys(seeds)
             for promise in np.stack([self.extend(line) for line in beam], axis=1):
