@@ -22,7 +22,7 @@ from sklearn.metrics import (
 import eprc
 from eprc.cli import main
 from eprc.evaluation import bootstrap_intervals, clinical_metrics
-from eprc.reporting import review
+from eprc.reporting.findings import review
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # each fit says what it left out
 NAME, VALUE, LABEL = "<script>alert(1)</script>", "<img src=x> {{ 7 * 7 }}", "$<b>^{$"

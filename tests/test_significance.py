@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from eprc.evaluation import compare_methods, to_latex
-from eprc.plots.ranks import critical_difference
+from eprc.plots import critical_difference
 
 # The expected values for this table were computed with StaTDS 1.1.7.
 SCORES = pd.DataFrame(np.random.RandomState(0).randint(0, 8, (14, 5)), columns=[*"ABCDE"]).add(

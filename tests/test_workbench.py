@@ -32,7 +32,7 @@ def card():
 @pytest.fixture
 def unrendered(monkeypatch):
     """Skip the picture, in tests of the controls."""
-    monkeypatch.setattr(eprc.workbench.figures, "picture", lambda *_: (None, None))
+    monkeypatch.setattr(eprc.workbench, "picture", lambda *_: (None, None))
 
 
 def press(widget, text):

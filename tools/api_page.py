@@ -81,7 +81,7 @@ def source_link(value: Any) -> str:
 def members(value: Any) -> dict[str, Any]:
     """What a class defines, with what it inherits from eprc's classes that have no entry of their own."""
     bases = [base for base in getattr(value, "__mro__", ()) if base.__module__.startswith("eprc.")]
-    own = [base for base in bases if base is value or base.__name__ != "PatternModel"]
+    own = [base for base in bases if base is value or base.__name__ not in ("PatternModel", "SearchModel")]
     return {name: member for base in reversed(own) for name, member in vars(base).items()}
 
 

@@ -8,8 +8,12 @@ __all__ = ['DOBSCV', 'METRICS', 'Comparison', 'Dataset', 'bootstrap_intervals', 
            'rare_scores', 'run_study', 'score_table', 'to_latex']
 
 # %% ../../nbs/internals/evaluation/evaluation.ipynb #0af93911
-from .bootstrap import bootstrap_intervals, bootstrap_metrics, percentile_intervals
-from .clinical import clinical_metrics
+from eprc.evaluation.bootstrap import (
+    bootstrap_intervals,
+    bootstrap_metrics,
+    clinical_metrics,
+    percentile_intervals,
+)
 from .metrics import metrics_from_counts, rare_class_metrics, rare_scores
 from .significance import Comparison, compare_methods
 from .splitting import DOBSCV

@@ -209,12 +209,6 @@ def compare_methods(
         wilcoxon, z = _wilcoxon(scores[ranks.index].to_numpy(float) * (1 if higher_is_better else -1))
         if procedure == "wilcoxon":
             better, worse = ranks.index if z >= 0 else ranks.index[::-1]
-            pairs.loc[0] = [
-                better,
-                worse,
-                abs(z),
-                wilcoxon.p_value,
-                wilcoxon.p_value,
-                wilcoxon.p_value <= alpha,
-            ]
+            p = wilcoxon.p_value
+            pairs.loc[0] = [better, worse, abs(z), p, p, p <= alpha]
     return Comparison(ranks, friedman, iman_davenport, wilcoxon, pairs, n, alpha, procedure, control)

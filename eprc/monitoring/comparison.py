@@ -71,9 +71,8 @@ def _lines(old: PatternSet, new: PatternSet, X: Any) -> pd.DataFrame:
     columns: dict[str, Any] = {"label": [label for _, label in [*was, *(now[at] for at in added)]]}
     for name, (patterns, at) in sides.items():
         columns[name] = np.array([*pattern_texts(patterns), ""], object)[at]
-        columns[f"{name}_weight"] = np.append(np.where(patterns.is_rare, 1, -1) * patterns.weights, np.nan)[
-            at
-        ]
+        signed = np.where(patterns.is_rare, 1, -1) * patterns.weights
+        columns[f"{name}_weight"] = np.append(signed, np.nan)[at]
     return pd.DataFrame(columns)
 
 

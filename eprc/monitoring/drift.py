@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ FALSE_ALARMS, ODDS, ALERT_ODDS, LEAST_CHANGE, MAX_PERIODS = 0.001, 1.5, 1.25, 0.
 
 
 class Figure(NamedTuple):
-    """A share to watch, with its value and its rows in each view of the training rows, and its tolerances."""
+    """A share to watch, with its value and its rows in each view of the training rows, and its slack."""
 
     kind: str
     subject: str
@@ -40,8 +40,6 @@ class Figure(NamedTuple):
     rows: Array
     design: float
     slack: float
-    odds: float = ODDS
-    least: float = 0
 
 
 def has_moved(part: Array, whole: Array, figure: Figure, view: int, design: Array, n_tests: int) -> Array:
@@ -54,8 +52,10 @@ def has_moved(part: Array, whole: Array, figure: Figure, view: int, design: Arra
         2 * n * (rel_entr(p, pooled) + rel_entr(1 - p, 1 - pooled)) for n, p in ((n_new, new), (n_old, old))
     )
     old = figure.training[view]
+    odds = ALERT_ODDS if figure.kind == "alerts" else ODDS
+    least = LEAST_CHANGE if figure.kind in ("scores", "column") else 0
     up, down = new * (1 - old), old * (1 - new)
-    large = (np.maximum(up, down) >= figure.odds * np.minimum(up, down)) & (abs(new - old) >= figure.least)
+    large = (np.maximum(up, down) >= odds * np.minimum(up, down)) & (abs(new - old) >= least)
     return np.asarray(
         large & (g > chdtri(1, FALSE_ALARMS / n_tests)) & ((new < old) | (figure.kind != "labels"))
     )
@@ -67,60 +67,25 @@ def _figures(patterns: PatternSet, profile: Profile, scored: Scores, expected: A
     counted, designs = rows * n_rows / rows[-1], profile.designs
     usual = max([1.0, *(histogram.design for histogram in profile.columns.values())])
     above, slack = np.array(scored.shares).T[:, [0, -1]], len(patterns) / n_rows
-    figures = [
-        Figure("alerts", "", "alert rate", above[0], rows, designs.get("alerts", usual), slack, ALERT_ODDS)
-    ]
-    figures += [
-        Figure(
-            "scores",
-            "",
-            f"above {quote_value(cut)}",
-            rate,
-            rows,
-            designs.get("scores", usual),
-            slack,
-            least=LEAST_CHANGE,
-        )
-        for cut, rate in zip(scored.cuts[1:], above[1:], strict=True)
-    ]
-    rates = np.column_stack(
-        [lines.mass.sum(axis=1) / lines.class_mass.sum(), lines.counts.sum(axis=1) / n_rows]
-    )
-    figures += [
-        Figure(
-            "line",
-            text,
-            "firing rate",
-            rate.clip(0, 1),
-            counted,
-            designs.get(name, usual),
-            2 * length / n_rows,
-        )
-        for text, name, rate, length in zip(
-            pattern_texts(lines), pattern_ids(lines), rates, lines.lengths, strict=True
-        )
-    ]
+    design = designs.get("alerts", usual)
+    figures = [Figure("alerts", "", "alert rate", above[0], rows, design, slack)]
+    for cut, rate in zip(scored.cuts[1:], above[1:], strict=True):
+        name = f"above {quote_value(cut)}"
+        figures.append(Figure("scores", "", name, rate, rows, designs.get("scores", usual), slack))
+    by_weight = lines.mass.sum(axis=1) / lines.class_mass.sum()
+    rates = np.column_stack([by_weight, lines.counts.sum(axis=1) / n_rows]).clip(0, 1)
+    for at, (text, name) in enumerate(zip(pattern_texts(lines), pattern_ids(lines), strict=True)):
+        own, slack = designs.get(name, usual), 2 * lines.lengths[at] / n_rows
+        figures.append(Figure("line", text, "firing rate", rates[at], counted, own, slack))
     for name in _named(patterns, profile):
         histogram = profile.columns[name]
         shares, slack = np.array(histogram.shares), histogram.novelty / histogram.design
-        for at, (figure, part, whole) in enumerate(
-            zip(*histogram.figures(patterns.schema[name]), strict=True)
-        ):
-            rate, known = share(shares @ part, shares @ whole), rows * (shares @ whole)
-            figures.append(
-                Figure(
-                    "column",
-                    name,
-                    figure,
-                    rate,
-                    known,
-                    histogram.design,
-                    slack * (at == 1),
-                    least=LEAST_CHANGE,
-                )
-            )
+        names, parts, wholes = histogram.figures(patterns.schema[name])
+        for at, figure in enumerate(names):
+            rate, known = share(shares @ parts[at], shares @ wholes[at]), rows * (shares @ wholes[at])
+            figures.append(Figure("column", name, figure, rate, known, histogram.design, slack * (at == 1)))
     if expected is not None:
-        rare, design = np.full(2, patterns.class_counts[patterns.rare]), designs.get("alerts", usual)
+        rare = np.full(2, patterns.class_counts[patterns.rare])
         precision, recall = (expected.get(name, np.nan) for name in ("precision", "recall"))
         by_view = np.array([precision, np.nan])  # an estimate by weight says little of the precision by row
         figures.append(Figure("labels", "", "precision", by_view, counted * above[0, : len(rows)], design, 0))
@@ -148,16 +113,12 @@ class _Counts:
 
     def __add__(self, other: _Counts) -> _Counts:
         def add(mine: Any, theirs: Any) -> Any:
+            if mine is None:
+                return None
             both = pd.concat([mine, theirs])
             return both.groupby(level=list(range(both.index.nlevels)), dropna=False, observed=True).sum()
 
-        entities = None if self.entities is None else add(self.entities, other.entities)
-        return _Counts(
-            add(self.parts, other.parts),
-            add(self.wholes, other.wholes),
-            add(self.totals, other.totals),
-            entities,
-        )
+        return _Counts(*map(add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,10 +162,8 @@ class _Counter:
         if y is not None:
             known, rare = known_outcomes(patterns, rows, y)
             flags |= {-2: rare & flagged, "of -2": known & flagged, -1: rare & flagged, "of -1": rare}
-            parts, wholes = (
-                parts + [count(rare & flagged)] * 2,
-                [*wholes, count(known & flagged), count(rare)],
-            )
+            parts += [count(rare & flagged)] * 2
+            wholes += [count(known & flagged), count(rare)]
             totals["labelled"] = count(known)
             worth |= {"caught_value": rare & flagged, "missed_value": rare & ~flagged}
         if (value := read_amounts(rows, self.roles.get("value"))) is not None:
@@ -250,15 +209,9 @@ def _crowding(counts: _Counts, profile: Profile) -> Array:
     """How many times more of its entity's rows a row has beside it than in training, by period and over all."""
     if counts.entities is None or profile.entity_rows == 1:
         return np.ones(len(counts.parts) + 1)
-    squares = (
-        (counts.entities["rows"] ** 2)
-        .groupby(level=0, dropna=False, observed=True)
-        .sum()
-        .reindex(counts.parts.index)
-    )
-    every = np.append(
-        squares.fillna(0), (counts.entities["rows"].groupby(level=1, observed=True).sum() ** 2).sum()
-    )
+    sizes = counts.entities["rows"]
+    squares = (sizes**2).groupby(level=0, dropna=False, observed=True).sum().reindex(counts.parts.index)
+    every = np.append(squares.fillna(0), (sizes.groupby(level=1, observed=True).sum() ** 2).sum())
     rows = np.append(counts.wholes[0], counts.wholes[0].sum())
     return np.asarray(np.maximum((every / rows - 1) / (profile.entity_rows - 1), 1))
 
@@ -283,45 +236,24 @@ def monitor(model: Any, X: Any, y: Any = None, by: Any = None, period: str | Non
         raise ValueError("There are no rows to monitor.")
     periods = ["(none)" if pd.isna(key) else str(key) for key in counts.parts.index]
     periods = [f'"{one}"' if one in ("all", "training") else one for one in periods] + ["all"]
-    parts, wholes = (np.vstack([sums, sums.sum()]) for sums in (counts.parts, counts.wholes))
     which = slice(None) if name is not None or by is not None else slice(-1, None)
-    figures = _figures(
-        patterns, profile, scored, None if y is None else getattr(model, "operating_point_", {})
-    )
-    judge = partial(
-        _judge,
-        figures,
-        periods[which],
-        parts[which],
-        wholes[which],
-        _crowding(counts, profile)[which],
-        _effective_rows(counts)[which],
-    )
-    judged = min(map(judge, range(len(profile.rows))), key=lambda frame: int(frame.moved.sum()))
+    expected = None if y is None else getattr(model, "operating_point_", {})
+    judged = _judge(_figures(patterns, profile, scored, expected), counts, profile, periods[which])
     return Monitoring(judged, _totals(counts, periods)[which])
 
 
-def _judge(
-    figures: list[Figure],
-    periods: list[str],
-    parts: Array,
-    wholes: Array,
-    crowding: Array,
-    n: Array,
-    view: int,
-) -> pd.DataFrame:
-    """The table of `Monitoring.figures`, against one view of the training rows."""
-    designs = 1 + np.outer(crowding, [figure.design - 1 for figure in figures])
-    n_tests = [
-        len(periods) * (3 if figure.kind in ("alerts", "labels") else len(figures)) for figure in figures
-    ]
-    moved = [
-        has_moved(parts[:, at], wholes[:, at], figure, view, designs[:, at], n_tests[at])
-        for at, figure in enumerate(figures)
-    ]
-    n = np.where(
-        np.isnan(n), np.maximum(wholes / designs, wholes > 0), n
-    )  # else the design effect of training
+def _judge(figures: list[Figure], counts: _Counts, profile: Profile, periods: list[str]) -> pd.DataFrame:
+    """The table of `Monitoring.figures` for the last periods, against the view in which the fewest have moved."""
+    which = slice(-len(periods), None)
+    parts, wholes = (np.vstack([sums, sums.sum()])[which] for sums in (counts.parts, counts.wholes))
+    designs = 1 + np.outer(_crowding(counts, profile)[which], [figure.design - 1 for figure in figures])
+    moved = np.zeros((len(profile.rows), *parts.shape), bool)
+    for view, (at, figure) in product(range(len(moved)), enumerate(figures)):
+        n_tests = len(periods) * (3 if figure.kind in ("alerts", "labels") else len(figures))
+        moved[view, :, at] = has_moved(parts[:, at], wholes[:, at], figure, view, designs[:, at], n_tests)
+    view = int(moved.sum(axis=(1, 2)).argmin())
+    n = _effective_rows(counts)[which]
+    n = np.where(np.isnan(n), np.maximum(wholes / designs, wholes > 0), n)  # by training's design effect
     estimate = wilson(share(parts, wholes).ravel(), n.ravel())
     names = pd.DataFrame(
         [figure[:3] for figure in figures] * len(periods), columns=["kind", "subject", "figure"]
@@ -333,5 +265,5 @@ def _judge(
         low=estimate.low,
         high=estimate.high,
         training=np.tile([figure.training[view] for figure in figures], len(periods)),
-        moved=np.transpose(moved).ravel(),
+        moved=moved[view].ravel(),
     )

@@ -33,11 +33,8 @@ def read_amounts(rows: Rows, name: str | None) -> Array | None:
     """What each row is worth, if the rows have the column of that name."""
     if name is None or name not in rows.source:
         return None
-    return (
-        pd.to_numeric(pd.Series(rows.source[name]), errors="coerce")
-        .replace([np.inf, -np.inf], 0)
-        .to_numpy(float, na_value=0)
-    )
+    amounts = pd.to_numeric(pd.Series(rows.source[name]), errors="coerce")
+    return amounts.replace([np.inf, -np.inf], 0).to_numpy(float, na_value=0)
 
 
 def amount_text(amount: float | Array) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,8 @@ from ..table.columns import Column, factorize, match_key, other_form, spelling
 from ..table.grid import round_cuts, roundest
 
 # %% auto #0
-__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'BUCKETS_EACH', 'MAX_KEPT_CELLS', 'Shares', 'Histogram',
-           'Scores', 'Profile', 'scoring', 'design_effect', 'take_profile', 'defer_profile']
+__all__ = ['Share', 'Factor', 'MAX_BINS', 'MAX_LINES', 'MAX_ROWS', 'BUCKETS_EACH', 'MAX_KEPT_CELLS', 'Histogram', 'Scores',
+           'Profile', 'scoring', 'design_effect', 'take_profile', 'defer_profile']
 
 # %% ../../nbs/internals/monitoring/profile.ipynb #0ce8f0c1
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -37,14 +37,6 @@ def _buckets(values: Iterable[Any], column: Column, n_buckets: int) -> list[int]
     keys = (match_key(value, column.matching) for value in values)
     texts = (min(key, other_form(key)).encode(errors="surrogatepass") for key in keys)
     return [int.from_bytes(blake2b(text, digest_size=8).digest()) % n_buckets for text in texts]
-
-
-class Shares(NamedTuple):
-    """Figures that are shares: the name of each, and which bins make its part and its whole (figures × bins)."""
-
-    names: list[str]
-    parts: Array
-    wholes: Array
 
 
 class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -107,8 +99,11 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
         narrow = structs.replace(self, categories=categories, shares=shares.tolist())
         return narrow if self.n_buckets else narrow.remembering(old.categories, old)
 
-    def figures(self, column: Column) -> Shares:
-        """The gaps, and among the other rows the new values and each cut or category."""
+    def figures(self, column: Column) -> tuple[list[str], Array, Array]:
+        """Each share's name, and the bins of its part and of its whole (figures × bins).
+
+        They are the gaps, and among the other rows the new values and each cut or category.
+        """
         bins = np.arange(self.n_bins)
         if self.edges:
             low, *cuts, high = map(quote_value, self.edges)
@@ -121,11 +116,8 @@ class Histogram(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
                 quote_value(column.categories[code]): bins == at + 2
                 for at, code in enumerate(self.categories)
             }
-        return Shares(
-            ["gaps", *parts],
-            np.array([bins == 0, *parts.values()]),
-            np.array([bins >= 0] + [bins > 0] * len(parts)),
-        )
+        wholes = np.array([bins >= 0] + [bins > 0] * len(parts))
+        return ["gaps", *parts], np.array([bins == 0, *parts.values()]), wholes
 
 
 class Scores(Struct, frozen=True, forbid_unknown_fields=True):
@@ -211,10 +203,8 @@ def _histogram(table: Rows, name: str, views: list[Array], units: Array | None) 
     bins, design = empty.bins(table, name), 1.0
     if units is not None:
         counts = np.bincount(units * empty.n_bins + bins, minlength=(units.max() + 1) * empty.n_bins)
-        by_unit, (_, parts, wholes) = (
-            counts.reshape(-1, empty.n_bins).astype(np.float64),
-            empty.figures(column),
-        )
+        by_unit = counts.reshape(-1, empty.n_bins).astype(np.float64)
+        _, parts, wholes = empty.figures(column)
         design = design_effect(by_unit @ parts.T, by_unit @ wholes.T).max()
     shares = [(np.bincount(bins, view, empty.n_bins) / view.sum()).round(7).tolist() for view in views]
     return structs.replace(empty, shares=shares, design=float(design), novelty=novelty)
@@ -238,13 +228,10 @@ def take_profile(patterns: PatternSet, table: Table, more: Iterable[Condition] =
     scored, designs, entity_rows = Scores.of(score, views), {}, 1.0
     units = None if table.independent else np.unique(table.units, return_inverse=True)[1]
     if units is not None:
-        sizes, flags = (
-            np.bincount(units),
-            np.column_stack([lines.matches(table), score[:, None] > scored.cuts]),
-        )
-        effects = design_effect(
-            np.column_stack([np.bincount(units, flag) for flag in flags.T]), sizes[:, None]
-        ).tolist()
+        sizes = np.bincount(units)
+        flags = np.column_stack([lines.matches(table), score[:, None] > scored.cuts])
+        by_unit = np.column_stack([np.bincount(units, flag) for flag in flags.T])
+        effects = design_effect(by_unit, sizes[:, None]).tolist()
         designs = dict(zip(pattern_ids(lines), effects, strict=False))
         designs |= {"alerts": effects[len(lines)], "scores": max(effects[len(lines) :])}
         entity_rows = float(sizes @ sizes / len(units))

@@ -9,9 +9,8 @@ __all__ = ['RARE', 'OTHER', 'GREY', 'card', 'support_plane', 'confusion_matrix',
 
 # %% ../../nbs/internals/plots/plots.ipynb #d4e9f32c
 from .columns import cuts, decision_regions
-from .discoveries import odds_ratios
 from .look import GREY, OTHER, RARE
-from .patterns import card, support_plane
+from .patterns import card, odds_ratios, support_plane
 from eprc.plots.predictions import (
     confusion_matrix,
     decision_curve,
@@ -21,8 +20,7 @@ from eprc.plots.predictions import (
     roc_curve,
     scores_by_class,
 )
-from .ranks import critical_difference
-from .settings import size_curve, tuning_surface
+from .settings import critical_difference, size_curve, tuning_surface
 
 _all_ = [
     "RARE",

@@ -23,10 +23,10 @@ from ..patterns.conditions import Range, quote_value
 from .look import GREY, axes, class_colours, class_name, finished, fitted_name, legend, room
 from .patterns import patterns_of
 from .predictions import class_histograms
-from ..table import Rows, Table, encode_labels
+from ..table import Rows, Schema, Table, encode_labels
 
 # %% auto #0
-__all__ = ['cuts', 'busiest_columns', 'decision_regions']
+__all__ = ['cuts', 'busiest_columns', 'two_columns', 'decision_regions']
 
 # %% ../../nbs/internals/plots/columns.ipynb #0e52d935
 def _even_below(values: Array) -> float | None:
@@ -52,12 +52,10 @@ def _bin_edges(values: Array) -> Array:
     """A histogram's edges. Rounded values get a whole number of steps in each bin, or the bars would make a comb."""
     known = values[np.isfinite(values)].astype(np.float64)
     edges = _spread(values, int(np.clip(np.sqrt(len(values)), 12, 50)))
+    if not len(known) or np.abs(known).max() >= 1e9:
+        return edges
     for step in (1, 0.1, 0.01):
-        if (
-            len(known)
-            and np.abs(known).max() < 1e9
-            and np.abs(known - step * np.rint(known / step)).max() < 1e-5
-        ):
+        if np.abs(known - step * np.rint(known / step)).max() < 1e-5:
             steps = np.maximum(1, np.ceil(np.diff(edges) / step - 1e-6))
             edges = known.min() + step * (np.cumsum([0, *steps, steps[-1]]) - 0.5)
             return edges[: np.searchsorted(edges, known.max()) + 1]
@@ -163,6 +161,14 @@ def busiest_columns(patterns: PatternSet) -> list[str]:
     return sorted(load, key=lambda name: -load[name])
 
 
+def two_columns(schema: Schema, numeric: list[str], columns: Sequence[str] | None) -> list[str]:
+    """The columns of a plane: those given, or the first two of the numeric ones, in the table's order."""
+    names = sorted(numeric[:2], key=schema.positions.__getitem__) if columns is None else list(columns)
+    if len(names) != 2 or len(set(names) & set(numeric)) != 2:
+        raise ValueError(f"This is drawn on two numeric columns, and this table's are {numeric[:20]}.")
+    return names
+
+
 def _typical(rows: Rows, among: Array, n_rows: int) -> dict[str, Any]:
     """Columns that repeat the median, or the commonest value, of some rows."""
     source = {}
@@ -170,11 +176,8 @@ def _typical(rows: Rows, among: Array, n_rows: int) -> dict[str, Any]:
         column, values = rows.schema.columns[position], rows.values(position)[among]
         distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
         counts[np.isnan(distinct) & (column.kind == "numeric")] = 0
-        pick = (
-            np.searchsorted(counts.cumsum(), counts.sum() / 2)
-            if column.kind == "numeric"
-            else counts.argmax()
-        )
+        median = np.searchsorted(counts.cumsum(), counts.sum() / 2)
+        pick = median if column.kind == "numeric" else counts.argmax()
         source[column.name] = rows.source[column.name][np.full(n_rows, among[first[pick]])]
     return source
 
@@ -195,10 +198,8 @@ def decision_regions(
         Where to draw. By default, a new figure.
     """
     patterns = patterns_of(model)
-    schema, rows, numeric = patterns.schema, patterns.schema.rows(X), busiest_columns(patterns)
-    names = sorted(numeric[:2], key=schema.positions.__getitem__) if columns is None else list(columns)
-    if len(set(names)) != 2 or not set(names) <= set(numeric):
-        raise ValueError(f"Decision regions need two numeric columns, and the model's are {numeric[:20]}.")
+    schema, rows = patterns.schema, patterns.schema.rows(X)
+    names = two_columns(schema, busiest_columns(patterns), columns)
     rows.require([*names, *(condition.column for condition in patterns.conditions)])
     classes, labels = encode_labels(y, len(rows))
     groups = [np.flatnonzero((classes == label)[labels]) for label in patterns.classes]
@@ -217,17 +218,10 @@ def decision_regions(
         across, up, winner.reshape(up.shape), cmap=shades, clim=(-0.5, len(groups) - 0.5), rasterized=True
     )
     for label in patterns.precedence:
-        drawn, rare = groups[label][:: 1 + len(groups[label]) // 2000], label == patterns.rare
-        style: dict[str, Any] = {"markersize": 4.5 if rare else 2.5, "alpha": 0.9 if rare else 0.45, "mew": 0}
-        ax.plot(
-            values[0][drawn],
-            values[1][drawn],
-            "^" if rare else "o",
-            color=colours[label],
-            clip_on=False,
-            in_layout=False,
-            **style,
-        )
+        drawn = groups[label][:: 1 + len(groups[label]) // 2000]
+        marker, size, alpha = ("^", 4.5, 0.9) if label == patterns.rare else ("o", 2.5, 0.45)
+        (dots,) = ax.plot(values[0][drawn], values[1][drawn], marker, color=colours[label], ms=size, mew=0)
+        dots.set(alpha=alpha, clip_on=False, in_layout=False)
     ax.use_sticky_edges = False
     ax.margins(0.02)
     legend(ax, patterns.classes.tolist(), colours)

@@ -32,8 +32,8 @@ from ..table import encode_labels, rare_position
 
 # %% auto #0
 __all__ = ['RARE', 'OTHER', 'GREEN', 'PINK', 'GREY', 'class_colours', 'find_rare', 'literal', 'wrapped', 'fitted_name',
-           'class_name', 'share_text', 'add_fonts', 'axes', 'finished', 'room', 'legend', 'list_down', 'list_beside',
-           'list_height', 'say', 'svg_of', 'svg']
+           'class_name', 'share_text', 'add_fonts', 'axes', 'finished', 'room', 'in_percent', 'stretch', 'legend',
+           'list_down', 'list_beside', 'list_height', 'say', 'svg_of', 'svg']
 
 # %% ../../nbs/internals/plots/look.ipynb #a1fb469c
 RARE = "#D55E00"
@@ -148,6 +148,21 @@ def finished(ax: Axes) -> Axes:
 def room(ax: Axes) -> int:
     """About how many characters fit across the axes."""
     return max(8, int(ax.bbox.width / ax.figure.dpi * 72 / (0.6 * rcParams["font.size"])))
+
+
+def in_percent(ax: Axes) -> None:
+    """Show both axes as percentages."""
+    ax.xaxis.set_major_formatter(share_text)
+    ax.yaxis.set_major_formatter(share_text)
+
+
+def stretch(ax: Axes, side: str, top: float) -> None:
+    """Give the x or y axis a square-root scale of shares, from 0 to `top`."""
+    root, square = (lambda x, power=power: np.sign(x) * np.abs(x) ** power for power in (0.5, 2))
+    getattr(ax, f"set_{side}scale")("function", functions=(root, square))
+    ticks = [float(f"{top * step**2:.1g}") for step in (0, 0.22, 0.45, 0.7, 1)]
+    getattr(ax, f"set_{side}ticks")(ticks, list(map(share_text, ticks)))
+    ax.set(**{f"{side}lim": (-0.003 * top, 1.12 * top)})  # room for a marker at either end
 
 
 def legend(ax: Axes, names: Sequence[Any] | None = None, handles: Sequence[Any] = ()) -> None:

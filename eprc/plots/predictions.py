@@ -25,6 +25,7 @@ from eprc.plots.look import (
     find_rare,
     finished,
     fitted_name,
+    in_percent,
     legend,
     list_beside,
     list_down,
@@ -32,6 +33,7 @@ from eprc.plots.look import (
     literal,
     room,
     share_text,
+    stretch,
 )
 from ..quality import ratio
 from ..table import encode_labels
@@ -66,12 +68,6 @@ def _risks(y: Any, probability: Any, pos_label: Any) -> tuple[Array, Array, str]
     if probability.min() < 0 or probability.max() > 1:
         raise ValueError("Probabilities lie between 0 and 1. Pass a column of predict_proba, not a score.")
     return rare, probability, name
-
-
-def _percent(ax: Axes) -> None:
-    """Show both axes as percentages."""
-    ax.xaxis.set_major_formatter(share_text)
-    ax.yaxis.set_major_formatter(share_text)
 
 # %% ../../nbs/internals/plots/predictions.ipynb #951594b4
 def confusion_matrix(
@@ -110,15 +106,8 @@ def confusion_matrix(
     size = "medium" if len(classes) < 4 else "small"
     ax.imshow(1 - (0.04 + 0.6 * shares[..., None]) * (1 - ink[:, None]), aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
-        ax.text(
-            column,
-            row,
-            f"{count:,.0f}\n{shares[row, column]:.1%}",
-            ha="center",
-            va="center",
-            color="black",
-            size=size,
-        )
+        text = f"{count:,.0f}\n{shares[row, column]:.1%}"
+        ax.text(column, row, text, ha="center", va="center", color="black", size=size)
     ax.set_xticks(range(len(classes)), names, rotation=0 if upright else 90, size="small")
     ax.set_yticks(range(len(classes)), names, size="small")
     ax.set(xlabel="predicted", ylabel="true")
@@ -219,7 +208,7 @@ def roc_curve(
         ax.plot(false_alarms[above], recall[above], "o", color=GREY)
     ax.set(xlabel="other rows flagged", ylabel=f"recall of {name}")
     legend(ax)
-    _percent(ax)
+    in_percent(ax)
     return finished(ax)
 
 
@@ -251,19 +240,10 @@ def precision_recall_curve(
         ax.plot(recall[above], precision[above], "o", color=GREY)
     ax.set(xlabel=f"recall of {name}", ylabel="precision", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     legend(ax)
-    _percent(ax)
+    in_percent(ax)
     return finished(ax)
 
 # %% ../../nbs/internals/plots/predictions.ipynb #262e5a4f
-def _stretch(ax: Axes, side: str, top: float) -> None:
-    """Give the x or y axis a square-root scale of shares, from 0 to `top`."""
-    root, square = (lambda x, power=power: np.sign(x) * np.abs(x) ** power for power in (0.5, 2))
-    getattr(ax, f"set_{side}scale")("function", functions=(root, square))
-    ticks = [float(f"{top * step**2:.1g}") for step in (0, 0.22, 0.45, 0.7, 1)]
-    getattr(ax, f"set_{side}ticks")(ticks, list(map(share_text, ticks)))
-    ax.set(**{f"{side}lim": (-0.003 * top, 1.12 * top)})  # room for a marker at either end
-
-
 def reliability(
     y: Any, probability: Any, *, n_bins: int = 8, pos_label: Any = None, ax: Axes | None = None
 ) -> Axes:
@@ -281,17 +261,15 @@ def reliability(
     rare, probability, name = _risks(y, probability, pos_label)
     groups = np.minimum(np.sqrt(ratio(probability, probability.max())) * n_bins, n_bins - 1).astype(int)
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    means, (observed, low, high) = (
-        np.bincount(groups, probability) / sizes,
-        share_by_bin(rare, groups, len(sizes)),
-    )
+    means = np.bincount(groups, probability) / sizes
+    observed, low, high = share_by_bin(rare, groups, len(sizes))
     ax, top = axes(ax, 4.0), min(1.0, 1.1 * max(high.max(), *means))
     brier = f"Brier score {np.mean((probability - rare) ** 2):.3g}"
     ax.plot(means, observed, "o-", color=RARE, label=brier)
     ax.vlines(means, low, high, color=RARE, alpha=0.5)
     ax.plot([0, top], [0, top], ":", color=GREY, label="perfect")
-    _stretch(ax, "x", top)
-    _stretch(ax, "y", top)
+    stretch(ax, "x", top)
+    stretch(ax, "y", top)
     ax.set(xlabel=f"predicted chance of {name}", ylabel="observed share")
     legend(ax)
     return finished(ax)
@@ -320,7 +298,7 @@ def risk_table(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.plot(bands["predicted"], heights, "|", color=OTHER, markersize=13, mew=2, label="predicted")
     if flagged := int(bands["flagged"].sum()):
         ax.axhspan(0, heights[flagged - 1] + heights[0], color=RARE, alpha=0.08, linewidth=0, label="flagged")
-    _stretch(ax, "x", min(1.0, 1.05 * np.nanmax(bands[["predicted", "observed_high"]])))
+    stretch(ax, "x", min(1.0, 1.05 * np.nanmax(bands[["predicted", "observed_high"]])))
     counts = [
         f"{rare:,.0f} of {rows:,.0f}" for rare, rows in zip(bands["rare_rows"], bands["rows"], strict=True)
     ]

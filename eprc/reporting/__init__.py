@@ -24,14 +24,11 @@ from ..core import Array
 from ..core.display import printable
 from ..io.writing import FilePath, write_text
 from . import sections as tables
-from .findings import Review, goal_of
-from .findings import review as review
+from .findings import Review, goal_of, review
 from ..table.training import Training
 
-_all_ = ["review"]
-
 # %% auto #0
-__all__ = ['write_review', 'report', 'review']
+__all__ = ['write_review', 'report']
 
 # %% ../../nbs/internals/reporting/reporting.ipynb #4efeea3a
 _STYLE = """

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..core import Array
 from ..estimates.goals import percent
-from ..evaluation.clinical import clinical_metrics
+from ..evaluation.bootstrap import clinical_metrics
 from ..monitoring.findings import amount_text
 from ..patterns.bands import band_list
 from .findings import Review
@@ -54,11 +54,9 @@ def _text(name: str, value: Any) -> str:
         return f"{value:,}"
     if name in ("balanced accuracy", "ROC AUC", "average precision", "accuracy_alone"):
         return f"{value:.3f}" if value >= 0.01 else f"{value:.2g}"
-    return (
-        amount_text(value).replace("inf", "∞")
-        if name in (*_CLINICAL, "alert_ratio", "weight")
-        else percent(value)
-    )
+    if name in (*_CLINICAL, "alert_ratio", "weight"):
+        return amount_text(value).replace("inf", "∞")
+    return percent(value)
 
 
 def _interval(name: str, low: float, high: float) -> str:

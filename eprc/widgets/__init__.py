@@ -8,15 +8,12 @@ __all__ = ['imbalance', 'pattern', 'measures', 'discretisation', 'emerging', 'vo
            'threshold', 'folds', 'discovery', 'Panel']
 
 # %% ../../nbs/internals/widgets/widgets.ipynb #2abe3690
-from .cards import distillation, points, scorecard
-from .discoveries import discovery
-from .estimates import folds, ranks
-from .goals import rules, threshold
+from .cards import distillation, points, rules, scorecard, threshold
+from .estimates import discovery, folds, ranks
 from .panel import Panel
-from .patterns import discretisation, emerging, pattern
+from .patterns import discretisation, emerging, pattern, tree
 from .rarity import imbalance, measures
 from .stages import generate, prune_boost, tuning
-from .trees import tree
 from .votes import mixing, pbc4cip, selection, voting
 
 _all_ = [

@@ -17,6 +17,7 @@ from .. import plots
 from ..core import Array
 from ..models.base import PatternModel
 from ..patterns import PatternSet, scores
+from ..plots.columns import two_columns
 from ..plots.look import GREY, axes, legend, share_text
 from ..table import Table
 from ..table.cautions import accuracy_alone
@@ -93,10 +94,7 @@ def plane_columns(table: Table, columns: Sequence[str] | None) -> list[str]:
     """Two numeric columns to draw on: those given, or the two that tell most alone."""
     ranked = [table.schema.columns[position] for position in np.argsort(-accuracy_alone(table))]
     numeric = [column.name for column in ranked if column.kind == "numeric" and not column.left_out]
-    names = sorted(numeric[:2], key=table.schema.positions.__getitem__) if columns is None else list(columns)
-    if len(names) != 2 or len(set(names) & set(numeric)) != 2:
-        raise ValueError(f"This is drawn on two numeric columns, and this table's are {numeric[:20]}.")
-    return names
+    return two_columns(table.schema, numeric, columns)
 
 # %% ../../nbs/internals/widgets/judging.ipynb #b13e615c
 def figures_of(patterns: PatternSet, held: Table) -> dict[str, Any]:

@@ -50,15 +50,13 @@ __all__ = ['VOTES', 'TREES', 'SHARES', 'WITH_SHARE', 'WITHOUT', 'MINERS', 'STEPS
 VOTES: dict[str, Step] = {"CEP": SupportVote(), "CAEP": CAEPVote(), "PBC4cip": PBC4cipVote()}
 
 
-def _listed_votes(matched: PatternSet, most: int = 6) -> tuple[list[str], list[int], list[Array]]:
+def _listed_votes(matched: PatternSet) -> tuple[list[str], list[int], list[Array]]:
     """The text, class and members of each bar: each class's weightiest patterns, the rest, and the totals."""
     bars = []
+    room = max(1, 6 // len(matched.classes))
     for label in matched.precedence[::-1].tolist():
         own = np.flatnonzero(matched.labels == label)
-        own, room = (
-            own[np.argsort(-matched.weights[own], kind="stable")],
-            max(1, most // len(matched.classes)),
-        )
+        own = own[np.argsort(-matched.weights[own], kind="stable")]
         bars += [(wrapped(matched[int(one)], 44), label, np.array([one])) for one in own[:room]]
         bars += [(f"{len(own[room:]):,} more", label, own[room:])] * (len(own) > room)
         bars += [(wrapped(f"Total for {matched.classes[label]}", 44), label, own)]
@@ -155,9 +153,8 @@ def pbc4cip(X: Any, y: Any, *, test: Rows | None = None, pos_label: Any = None) 
     def draw(figure: Figure, trees: int, class_weights: bool) -> dict[str, Any]:
         left, middle, right = figure.subplots(1, 3, width_ratios=[2, 3.4, 2.6])
         patterns = VOTES["PBC4cip" if class_weights else "CEP"](forests[trees], training)
-        weight, sizes = (
-            np.bincount(patterns.labels, own, len(held.classes)) for own in (patterns.weights, None)
-        )
+        weight = np.bincount(patterns.labels, patterns.weights, len(held.classes))
+        sizes = np.bincount(patterns.labels, minlength=len(held.classes))
         shares = ratio(weight, weight.sum())
         texts = [f"{share:.0%}\n{size:,}\npatterns" for share, size in zip(shares, sizes, strict=True)]
         draw_classes(left, patterns, shares, shares, texts, "Share of all the weight")

@@ -6,25 +6,106 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import ipywidgets
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from .. import plots
 from ..core.checks import check_number
 from ..core.display import html_text
-from ..plots.look import GREY
-from ..widgets.panel import choose
+from ..plots.look import GREY, share_text
+from ..widgets.panel import button, choose, menu, picture, row_of
 from .bench import Bench
-from .figures import Figures
 from .listing import NONE, PatternList
 from .rows import CoveredRows, RowExplanation
 
 # %% auto #0
-__all__ = ['Workbench', 'explore']
+__all__ = ['BUDGETS', 'draw_figures', 'headline', 'Figures', 'Workbench', 'explore']
+
+# %% ../../nbs/internals/workbench/workbench.ipynb #81b96f16
+def draw_figures(figure: Figure, bench: Bench) -> None:
+    """Draw the decisions, the scores behind them, and what other thresholds would give."""
+    left, middle, right = figure.subplots(1, 3, width_ratios=[4, 5, 4])
+    plots.confusion_matrix(bench.y, bench.predicted, pos_label=bench.original.pos_label_, ax=left)
+    if bench.has_threshold:
+        to_total = bench.bands.offset - bench.threshold if bench.bands else 0
+        options = {"threshold": bench.threshold + to_total, "pos_label": bench.original.pos_label_}
+        plots.scores_by_class(bench.y, bench.score + to_total, ax=middle, **options)
+        plots.precision_recall_curve(bench.y, bench.score + to_total, ax=right, **options)
+    else:
+        middle.set_axis_off()
+        right.set_axis_off()
+
+
+def headline(bench: Bench) -> str:
+    """The figures in a sentence, and the model's cautions."""
+    now, threshold = bench.figures, f", threshold {bench.threshold:.4g}" if bench.has_threshold else ""
+    if bench.bands:
+        threshold = f", flagging at {bench.bands.flag_at} or more"
+    value = f" · value caught {share_text(now['value_caught'])}" if "value_caught" in now else ""
+    cautions = "".join(f"<li>{html_text(caution)}</li>" for caution in bench.cautions)
+    if cautions:
+        lead = "The model's cautions, whose figures are its own estimates for new rows:"
+        cautions = f"<br>{lead}<ul class='eprc-cautions'>{cautions}</ul>"
+    return (
+        f"<div style='line-height:1.5'><b>Measured here: {now['alerts']:,.0f} of {len(bench.y):,} rows flagged"
+        f" ({share_text(now['alert_rate'])}) · recall {share_text(now['recall'])}{value}"
+        f" · precision {share_text(now['precision'])} · balanced accuracy {now['balanced_accuracy']:.3f}</b><br>"
+        f"{bench.on.sum():,} of {len(bench.on):,} patterns on{threshold}. {bench.caveat}{cautions}</div>"
+    )
+
+# %% ../../nbs/internals/workbench/workbench.ipynb #4dee76c6
+BUDGETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
+
+
+def _threshold_slider(bench: Bench) -> ipywidgets.FloatSlider:
+    low, high = bench.score_range
+    if bench.bands:
+        low, high = min(low + bench.bands.offset, 0) + 1, high + bench.bands.offset + 1
+    step = 1.0 if bench.whole else 10 ** np.floor(np.log10((high - low or 1) / 200))
+    return ipywidgets.FloatSlider(
+        0,
+        min=step * (np.floor(low / step) - 1),
+        max=step * np.ceil(high / step),
+        step=step,
+        readout_format=".0f" if bench.whole else ".4g",
+        continuous_update=False,
+        layout={"width": "30em", "max_width": "98%"},
+    )
+
+
+class Figures(ipywidgets.VBox):
+    """The threshold and the budget over the headline and the picture. A rule list has neither control."""
+
+    def __init__(self, bench: Bench, reset: Callable[[], Any]) -> None:
+        self.bench, self.headline = bench, ipywidgets.HTML()
+        self.image = ipywidgets.Image(layout={"max_width": "100%"})
+        self.controls = {
+            "flag_at" if bench.bands else "threshold": _threshold_slider(bench),
+            "alert_budget": menu([("not set here", NONE)], width="17em"),
+        }
+        top = row_of(*list(self.controls.values()) * bench.has_threshold, button("Undo all changes", reset))
+        super().__init__([top, self.headline, ipywidgets.Box([self.image])])
+
+    def show(self) -> None:
+        """Set the controls as the bench has them, and draw."""
+        bench, (slider, budget) = self.bench, self.controls.values()
+        value = bench.bands.flag_at if bench.bands else bench.threshold
+        slider.min, slider.max = min(slider.min, value), max(slider.max, value)
+        slider.value = value
+        shares = sorted({*BUDGETS, BUDGETS[0] if bench.alert_budget is None else bench.alert_budget})
+        options = (budget.options[0], *((share_text(share), share) for share in shares))
+        with budget.hold_sync():
+            if budget.options != options:
+                budget.options = options
+            budget.value = NONE if bench.alert_budget is None else bench.alert_budget
+        self.headline.value = headline(bench)
+        self.figure, _ = picture(lambda figure: draw_figures(figure, bench), (9.6, 2.9), self.image)
 
 # %% ../../nbs/internals/workbench/workbench.ipynb #970e8c10
 _STYLE = """<style>

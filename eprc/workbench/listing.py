@@ -137,14 +137,8 @@ class PatternList(ipywidgets.VBox):
         off = button("Switch these off", lambda: switch(self.listed, False))
         on = button("Switch these on", lambda: switch(self.listed, True))
         self.head = ipywidgets.HTML(layout={"margin": "6px 70px 0 30px"})
-        super().__init__(
-            [
-                row_of(*self.filters.values()),
-                row_of(self.controls["page"], self.count, off, on),
-                self.head,
-                self.page,
-            ]
-        )
+        paging = row_of(self.controls["page"], self.count, off, on)
+        super().__init__([row_of(*self.filters.values()), paging, self.head, self.page])
 
     def show(self, opened: int | None, rows: ipywidgets.Widget) -> None:
         """Fill the page, with `rows` right under the opened pattern, or on top if that is on another page."""

@@ -34,13 +34,9 @@ def _rounded(value: Any) -> str:
     """A cell as text, with a number cut to the digits that a reader wants."""
     if not isinstance(value, float | np.floating):
         return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
-    return (
-        ""
-        if np.isnan(value)
-        else f"{value:.4g}"
-        if -100 < value < 100
-        else f"{value:,.2f}".removesuffix(".00")
-    )
+    if np.isnan(value):
+        return ""
+    return f"{value:.4g}" if -100 < value < 100 else f"{value:,.2f}".removesuffix(".00")
 
 
 def described_rows(bench: Bench, pattern: int, rows: Array) -> pd.DataFrame:
@@ -98,10 +94,8 @@ class CoveredRows(ipywidgets.VBox):
         self.bench, self.table, self.count = bench, ipywidgets.HTML(), ipywidgets.HTML()
         page = ipywidgets.BoundedIntText(1, min=1, max=len(bench.y), layout={"width": "11em"})
         self.controls = {"rows_page": page}
-        self.back, self.forward = (
-            button("Previous", lambda: turn(page.value - 1)),
-            button("Next", lambda: turn(page.value + 1)),
-        )
+        self.back = button("Previous", lambda: turn(page.value - 1))
+        self.forward = button("Next", lambda: turn(page.value + 1))
         super().__init__(
             [row_of(page, self.count, self.back, self.forward), self.table], layout={"flex": "0 0 auto"}
         )
