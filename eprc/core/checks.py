@@ -26,10 +26,7 @@ def check_number(
     """Raise a ValueError unless the value is a number from `low` to `high`."""
     if value is None and optional:
         return
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not low <= float(value) <= high
-    ):
+    number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not number or not low <= float(value) <= high:
         limits = f"of at least {low}" if high == inf else f"from {low} to {high}"
         raise ValueError(f"{name} must be a {'whole ' if whole else ''}number {limits}, not {value!r}.")

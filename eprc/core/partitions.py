@@ -45,9 +45,8 @@ def by_partition(method: Function) -> Function:
         if not is_partitioned(X):
             return method(self, X)
         method(self, X._meta)
-        score = partial(
-            _on_index, model=copy.copy(self), name=method.__name__
-        )  # a later fit must not reach it
+        model = copy.copy(self)  # a later fit must not reach it
+        score = partial(_on_index, model=model, name=method.__name__)
         return X.map_partitions(score, meta=score(X._meta))
 
     return cast(Function, dispatch)

@@ -78,9 +78,8 @@ def strongest(covers: Array, labels: Array, points: Array, toward: Array, top: i
 def _votes(patterns: PatternSet, points: Array, block: _Block, top: int) -> tuple[Array, Array]:
     """The row and the pattern of each vote in a block, row by row and strongest first."""
     toward = block.sides * np.where(block.lead > 0, 1, -1)
-    best = strongest(
-        block.covers, patterns.labels, points, toward, max(1, min(top, int(block.n_votes.max())))
-    )
+    most = max(1, min(top, int(block.n_votes.max())))
+    best = strongest(block.covers, patterns.labels, points, toward, most)
     return np.nonzero(best >= 0)[0], best[best >= 0]
 
 # %% ../../nbs/internals/explain/explain.ipynb #7f16fa62
@@ -92,9 +91,8 @@ def _joined(texts: list[str], offsets: Array, items: Array, separator: str) -> A
 
 def _own_values(patterns: PatternSet, rows: Rows, row: Array, pattern: Array) -> Any:
     """For each pair of a row and a pattern, the row's values in the pattern's columns, as text."""
-    names, column = np.unique(
-        np.array([part.column for part in patterns.conditions], object), return_inverse=True
-    )
+    columns = np.array([part.column for part in patterns.conditions], object)
+    names, column = np.unique(columns, return_inverse=True)
     offsets, items = take_runs(patterns.offsets, patterns.items, pattern)
     entry = np.repeat(np.arange(len(row)), np.diff(offsets))
     column = np.sort(entry * len(names) + column[items]) - entry * len(names)
@@ -113,11 +111,9 @@ def _hashable(value: Any) -> Any:
 
 
 def _shown(value: Any) -> str:
-    return (
-        str(value + 0).removesuffix(".0")
-        if isinstance(value, float | np.floating)
-        else quote_value(plain(value))
-    )
+    if isinstance(value, float | np.floating):
+        return str(value + 0).removesuffix(".0")
+    return quote_value(plain(value))
 
 
 def _index(X: Any, n_rows: int) -> pd.Index[Any]:

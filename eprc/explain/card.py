@@ -125,11 +125,8 @@ def _legend(patterns: PatternSet, table: pd.DataFrame, outcome: str) -> str:
 # %% ../../nbs/internals/explain/card.ipynb #194257f9
 def _met_by_blanks(patterns: PatternSet, line: int) -> list[Condition]:
     """The conditions of a line that a blank meets, by being filled in."""
-    return [
-        part
-        for part in patterns[line]
-        if blank_meets(part, patterns.schema[part.column], patterns.assumed[line])
-    ]
+    assumed = patterns.assumed[line]
+    return [part for part in patterns[line] if blank_meets(part, patterns.schema[part.column], assumed)]
 
 
 def _evidence(patterns: PatternSet, counts: Array | None, mass: Array | None) -> dict[str, float]:
@@ -159,20 +156,11 @@ def band_table(bands: Bands, patterns: PatternSet, found_again: Array) -> pd.Dat
     """The blocks and then the combinations, as they are printed."""
     rows = [row for block in bands.blocks for row in _block_rows(block, patterns, found_again)]
     for line, pattern, points in bands.combinations:
-        first, *rest = (
-            f"{part} (also blank)" if part in _met_by_blanks(patterns, line) else str(part)
-            for part in pattern
-        )
+        met = _met_by_blanks(patterns, line)
+        first, *rest = (f"{part} (also blank)" if part in met else str(part) for part in pattern)
         evidence = _evidence(patterns, patterns.counts[line], patterns.mass[line])
-        rows.append(
-            {
-                "column": "together",
-                "value": first,
-                "points": points,
-                **evidence,
-                "found again": found_again[line],
-            }
-        )
+        evidence["found again"] = found_again[line]
+        rows.append({"column": "together", "value": first, "points": points, **evidence})
         rows += [{"column": "", "value": f"and {text}"} for text in rest]
     table = pd.DataFrame(rows, columns=["column", "value", "points", "rows", "rate", "found again"])
     return table.astype({"points": "Int64", "rows": "Int64"}).dropna(axis=1, how="all")
@@ -205,11 +193,8 @@ def reading_order(patterns: PatternSet) -> list[int]:
 
     def key(at: int) -> tuple[int, int, tuple[float, float]]:
         first = leading[at]
-        return (
-            columns.index(first.column),
-            len(lines[at]),
-            first.bounds if isinstance(first, Range) else (inf, inf),
-        )
+        bounds = first.bounds if isinstance(first, Range) else (inf, inf)
+        return columns.index(first.column), len(lines[at]), bounds
 
     return sorted(range(len(lines)), key=key)
 
@@ -220,16 +205,12 @@ def card_lines(patterns: PatternSet, found_again: Array | None = None) -> pd.Dat
     columns: dict[str, object]
     if len(patterns.classes) == 2:
         starts = [start[patterns.rare] - start[1 - patterns.rare]]
-        columns = {
-            "points": np.append(starts, np.where(patterns.is_rare, 1, -1) * patterns.weights).astype(int)
-        }
+        worth = np.where(patterns.is_rare, 1, -1) * patterns.weights
+        columns = {"points": np.append(starts, worth).astype(int)}
     else:
         starts = list(start)
-        labels = np.append(np.arange(len(start)), patterns.labels)
-        columns = {
-            "points": np.append(start, patterns.weights).astype(int),
-            "label": patterns.classes[labels],
-        }
+        labels = patterns.classes[np.append(np.arange(len(start)), patterns.labels)]
+        columns = {"points": np.append(start, patterns.weights).astype(int), "label": labels}
     columns["pattern"] = ["start"] * len(starts) + pattern_texts(patterns)
     counts = np.vstack([*[patterns.class_counts] * len(starts), patterns.counts])
     columns |= {f"rows_{patterns.classes[at]}": counts[:, at] for at in patterns.precedence[::-1]}
@@ -268,9 +249,8 @@ def card_of_points(model: Any) -> Card:
         table = lines[["points", "label", "pattern"]].assign(
             rows=lines.filter(regex="^rows_").sum(axis=1), rate=lines["rate_with"].map(_rounded)
         )
-        table = _with_blanks(
-            table.assign(**{"found again": table.index.map(dict(enumerate(found_again)))}), patterns
-        )
+        table["found again"] = table.index.map(dict(enumerate(found_again)))
+        table = _with_blanks(table, patterns)
         return Card(lines, instruction, table, note, _legend(patterns, table, outcome), cautions)
 
     bands = to_bands(patterns)

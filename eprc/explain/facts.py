@@ -80,9 +80,8 @@ def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
             telling = band.mass is None or band.mass.sum() <= NEARLY_ALL * patterns.class_mass.sum()
             for condition in band.conditions if band.points else ():
                 add(Pattern([condition]), Fact(bool(telling), band.points))
-    for pattern, points, share, assumed in zip(
-        patterns, worth, shares, patterns.assumed.tolist(), strict=True
-    ):
+    lines = zip(patterns, worth, shares, patterns.assumed.tolist(), strict=True)
+    for pattern, points, share, assumed in lines:
         if banded and len(pattern) == 1:
             continue
         if points > 0:
@@ -120,9 +119,8 @@ class Reason(NamedTuple):
     def text(self, blanks: Collection[str] = ()) -> str:
         """The reason of a row whose blanks in some columns were filled in."""
         parts = zip(self.pattern, self.words, self.if_blank, strict=True)
-        return (
-            " and ".join(blank if part.column in blanks else own for part, own, blank in parts) + self.figure
-        )
+        words = (blank if part.column in blanks else own for part, own, blank in parts)
+        return " and ".join(words) + self.figure
 
 
 def _words(condition: Condition, column: Column, wording: Mapping[str, str]) -> tuple[str, str]:
@@ -168,22 +166,17 @@ def possible_reasons(patterns: PatternSet, wording: Mapping[str, str] | None = N
     for pattern in facts if in_order else sorted(facts, key=lambda one: facts[one][:2], reverse=True):
         _, points, assumed = facts[pattern]
         first, *more = pattern
-        if not more and any(
-            old.assumed >= assumed and implies(first, *old.pattern) for old in said[first.column]
-        ):
+        stronger = (old for old in said[first.column] if old.assumed >= assumed)
+        if not more and any(implies(first, *old.pattern) for old in stronger):
             continue  # a stronger reason always speaks for its column
         digits = np.format_float_positional(points, 3, fractional=False, trim="-", sign=True)
         figure = f"{points:+.0f}" if points >= 100 else digits
         worded = (_words(part, patterns.schema[part.column], wording) for part in pattern)
-        words, if_blank = zip(
-            *([text.replace("{points}", figure[1:]) for text in both] for both in worded), strict=True
-        )
+        filled = ([text.replace("{points}", figure[1:]) for text in both] for both in worded)
+        words, if_blank = zip(*filled, strict=True)
         keys = (f"{part.column} is missing" if isinstance(part, Missing) else part.column for part in pattern)
-        plain = (
-            rules
-            or not summed
-            or all(part.column in wording or key in wording for part, key in zip(pattern, keys, strict=True))
-        )
+        own = all(part.column in wording or key in wording for part, key in zip(pattern, keys, strict=True))
+        plain = rules or not summed or own
         reasons.append(Reason(pattern, assumed, words, if_blank, "" if plain else f" ({figure})"))
         if not more:
             said[first.column].append(reasons[-1])

@@ -126,11 +126,8 @@ class Unsaved:
 
 # %% ../../nbs/internals/export/format.ipynb #42956bed
 def _column(column: Column, n_categories: int, alone: float) -> SavedColumn:
-    known: dict[str, Any] = {
-        "n_categories": n_categories,
-        "accuracy_alone": alone if isfinite(alone) else None,
-    }
-    return SavedColumn(**asdict(column) | known | {"categories": list(column.categories)})
+    known = asdict(column) | {"categories": list(column.categories)}
+    return SavedColumn(**known, n_categories=n_categories, accuracy_alone=alone if isfinite(alone) else None)
 
 
 def _tuning(model: Any) -> SavedTuning:

@@ -32,9 +32,8 @@ def _sum(start: int, terms: list[str], dialect: Dialect, width: int = 50) -> str
     if len(terms) > width and dialect.list_sum:
         return dialect.list_sum.format(",\n    ".join([first, *terms]))
     if len(terms) > width:
-        return _sum(
-            start, [_sum(0, terms[at : at + width], dialect) for at in range(0, len(terms), width)], dialect
-        )
+        sums = [_sum(0, terms[at : at + width], dialect) for at in range(0, len(terms), width)]
+        return _sum(start, sums, dialect)
     return "(" + "\n    + ".join([first, *terms]) + "\n  )"
 
 # %% ../../nbs/internals/export/sql.ipynb #61d8f3ff
@@ -49,19 +48,16 @@ def _vote(patterns: PatternSet, tests: list[str], dialect: Dialect) -> list[Stag
             for test, label, worth in lines
             if label in signs
         ]
-        return _sum(
-            sum(sign * int(points.start[label]) for label, sign in signs.items()), terms, dialect
-        ), int
+        start = sum(sign * int(points.start[label]) for label, sign in signs.items())
+        return _sum(start, terms, dialect), int
 
     if patterns.voters == "first":
         totals = np.repeat(points.start[:, None], len(patterns) + 1, axis=1)
         totals[patterns.labels, np.arange(len(patterns))] += points.patterns
         first: Stage = {"total__first": (case(zip(tests, range(len(tests)), strict=True), -1), int)}
         cases = [f"total__first = {position}" for position in range(len(patterns))]
-        leads, rivals = (
-            (totals[rare] - totals[others].max(axis=0)).tolist(),
-            winners(patterns, totals).tolist(),
-        )
+        leads = (totals[rare] - totals[others].max(axis=0)).tolist()
+        rivals = winners(patterns, totals).tolist()
     elif len(others) == 1:
         return [{"total__lead": total({rare: 1, others[0]: -1})}]
     else:
@@ -72,13 +68,8 @@ def _vote(patterns: PatternSet, tests: list[str], dialect: Dialect) -> list[Stag
         ]
         leads, rivals = [f"total__{rare} - total__{label}" for label in others], others
     outcomes = {"total__lead": leads} | ({"total__rival": rivals} if others[1:] else {})
-    return [
-        first,
-        {
-            name: (case(zip(cases, values, strict=False), values[-1]), int)
-            for name, values in outcomes.items()
-        },
-    ]
+    chosen = {name: case(zip(cases, values, strict=False), values[-1]) for name, values in outcomes.items()}
+    return [first, {name: (expression, int) for name, expression in chosen.items()}]
 
 # %% ../../nbs/internals/export/sql.ipynb #55af3172
 MAX_REASONS = 250
@@ -169,9 +160,8 @@ def _probability(model: Any, score: str, dialect: Dialect) -> str:
         raise ValueError(
             "Only a PatternScorecard gives probabilities. Pass the model, and not its patterns_."
         )
-    slope, intercept = (
-        dialect.literal(float(x)) for x in (model.calibration_.slope, model.calibration_.intercept)
-    )
+    slope = dialect.literal(float(model.calibration_.slope))
+    intercept = dialect.literal(float(model.calibration_.intercept))
     odds = f"({slope} * {score} + {intercept})"  # past 700, EXP overflows
     return f"CASE WHEN {odds} < -700 THEN 0 WHEN {odds} > 700 THEN 1 ELSE 1 / (1 + EXP(-{odds})) END"
 
@@ -226,13 +216,9 @@ def to_sql(
             f"The model has {len(facts):,} possible reasons, and a query takes {MAX_REASONS}. Keep fewer patterns."
         )
 
-    conditions, known = (
-        [*patterns.conditions, *(part for fact in facts for part in fact.pattern)],
-        list(patterns.schema.positions),
-    )
-    source, values = find_columns(
-        table, sorted({part.column for part in conditions}), known, sql, exact_names
-    )
+    conditions = [*patterns.conditions, *(part for fact in facts for part in fact.pattern)]
+    known, used = list(patterns.schema.positions), sorted({part.column for part in conditions})
+    source, values = find_columns(table, used, known, sql, exact_names)
     columns = _columns(patterns, conditions, values, sql, reading)
     keys: Stage = {f"key__{c.alias}": (key, str) for c in columns.values() if (key := c.key())}
     reads: Stage = {f"read__{c.alias}": (c.read(), str if c.key() else float) for c in columns.values()}
@@ -254,16 +240,11 @@ def to_sql(
         sql.literal(label if isinstance(label, int | float) else str(label))
         for label in patterns.classes.tolist()
     ]
-    lead, rival, scale = (
-        result_of("total__lead", sql),
-        result_of("total__rival", sql),
-        to_points(patterns).scale,
-    )
+    lead, rival = result_of("total__lead", sql), result_of("total__rival", sql)
+    scale = to_points(patterns).scale
     *others, last = patterns.precedence[:-1].tolist()
-    winner = [
-        (f"{lead} > 0", labels[patterns.rare]),
-        *((f"{rival} = {label}", labels[label]) for label in others),
-    ]
+    winner = [(f"{lead} > 0", labels[patterns.rare])]
+    winner += [(f"{rival} = {label}", labels[label]) for label in others]
     results = {
         "score": sql.double.format(lead) + ("" if scale == 1 else f" / {sql.literal(scale)}"),
         "prediction": case(winner, labels[last]),

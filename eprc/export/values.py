@@ -99,10 +99,8 @@ class ColumnSQL:
         """The text by which a category is recognised; None for a column of numbers."""
         if self.column.kind == "numeric":
             return None
-        dialect, matching = (
-            self.dialect,
-            "caseless" if self.column.binary else self.column.matching,
-        )
+        dialect = self.dialect
+        matching = "caseless" if self.column.binary else self.column.matching
         key = self.text if matching == "exact" else dialect.trim.format(self.text)
         key = f"LOWER({key})" if matching == "caseless" else key
         return dialect.binary.format(dialect.concat([key, "'|'"]) if self._end else key)
@@ -189,9 +187,8 @@ class ColumnSQL:
             category = "(other)"
             while category in self.named:
                 category += "'"
-        return self.dialect.literal(
-            category + "|" * (bool(self._end) and any(name.endswith((" ", "|")) for name in self.named))
-        )
+        marked = bool(self._end) and any(name.endswith((" ", "|")) for name in self.named)
+        return self.dialect.literal(f"{category}|" if marked else category)
 
     def _reads_as(self, position: float) -> str:
         if isnan(position):
@@ -245,11 +242,8 @@ class ColumnSQL:
         column, literal = self.column, self.dialect.literal
         if column.matching == "exact" or column.binary:
             return f"{key} IN {self._list(text + self._end for text in texts)}"
-        own = [
-            text
-            for value in column.categories
-            if match_key(text := spelling(value).strip(SPACES), column.matching) in texts
-        ]
+        written = (spelling(value).strip(SPACES) for value in column.categories)
+        own = [text for text in written if match_key(text, column.matching) in texts]
         if column.matching == "cased":
             return f"{key} IN {self._list(_forms([*texts, *own]))}"
         wide = [text for text in [*texts, *own] if not text.isascii()]

@@ -118,10 +118,8 @@ def _basket_items(table: Table) -> PatternSet:
     """The presence of each item of `eprc.baskets`, counted without writing out its column."""
     conditions = [OneOf(table.schema.columns[at].name, (True,)) for at in table.schema.items]
     counts = item_sums(table, np.ones(len(table)) if table.repeats is None else table.repeats)
-    runs, tallies = (
-        np.arange(len(conditions) + 1),
-        (counts.astype(np.int64), item_sums(table, table.row_weights)),
-    )
+    runs = np.arange(len(conditions) + 1)
+    tallies = counts.astype(np.int64), item_sums(table, table.row_weights)
     return PatternSet.from_arrays(table, conditions, runs, runs[:-1], tallies=tallies)
 
 

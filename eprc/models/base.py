@@ -73,10 +73,8 @@ def _feature_names(patterns: PatternSet, names: dict[str, str]) -> Array:
         replace(c, column=names[c.column]) if isinstance(c, OneOf) else c._replace(column=names[c.column])
         for c in patterns.conditions
     )
-    texts = enumerate(
-        zip(pattern_texts(replace(patterns, conditions=conditions)), patterns.firsts(), strict=True)
-    )
-    return np.array([text if first else f"{text} #{at}" for at, (text, first) in texts], object)
+    texts, firsts = pattern_texts(replace(patterns, conditions=conditions)), patterns.firsts()
+    return np.array([text if firsts[at] else f"{text} #{at}" for at, text in enumerate(texts)], object)
 
 
 def _weaknesses(patterns: PatternSet, remedy: str) -> list[str]:
@@ -199,16 +197,9 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _table(self, X: Any, y: Any, sample_weight: Any, **roles: Any) -> Table:
         """The training table. If `read_table` made X, its options are kept, to read later files alike."""
         sure = self._rare_matters() or roles.get("value") is not None
+        ban = listed(self.ban)
         table = Table.from_data(
-            X,
-            y,
-            sample_weight,
-            self.pos_label,
-            listed(self.ban),
-            kinds=self.kinds,
-            blanks=self.blanks,
-            sure=sure,
-            **roles,
+            X, y, sample_weight, self.pos_label, ban, kinds=self.kinds, blanks=self.blanks, sure=sure, **roles
         )
         self.reading_ = Reading.of(X)
         self.target_ = name if isinstance(name := getattr(y, "name", None), str) and name else None
@@ -220,9 +211,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Labelled rows under the fitted schema. The columns that `fit` was given as roles keep them."""
         check_is_fitted(self, "patterns_")
         rows = self.patterns_.schema.rows(X, type(self).__name__) if renew else self._rows(X)
-        roles = {role: name for role, name in self.roles_.items() if name in rows.source} | {
-            role: given for role, given in roles.items() if given is not None
-        }
+        fitted = {role: name for role, name in self.roles_.items() if name in rows.source}
+        roles = fitted | {role: given for role, given in roles.items() if given is not None}
         return table_like(self._lines(), rows, y, sample_weight, listed(ban), renew, self.kinds, **roles)
 
     def _fit_table(self, table: Table, **options: Any) -> Self:
@@ -309,15 +299,10 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """What to know before trusting the model: columns left out, likely leaks, entities, missing patterns."""
         check_is_fitted(self, "patterns_")
         patterns = self.patterns_
-        on_columns = column_cautions(
-            patterns.schema, self.accuracy_alone_, patterns.class_counts[patterns.rare]
-        )
-        return [
-            *_weaknesses(patterns, self._remedy),
-            *on_columns,
-            *_single_values(patterns, self.n_categories_),
-            *self.notes_,
-        ]
+        n_rare = patterns.class_counts[patterns.rare]
+        sentences = _weaknesses(patterns, self._remedy)
+        sentences += column_cautions(patterns.schema, self.accuracy_alone_, n_rare)
+        return [*sentences, *_single_values(patterns, self.n_categories_), *self.notes_]
 
     @by_partition
     def predict(self, X: Any) -> Array:
@@ -360,10 +345,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The patterns' texts, as names for `transform`'s columns. `input_features` names an array's columns."""
         check_is_fitted(self, "patterns_")
-        names = dict(
-            zip(self.patterns_.schema.positions, _check_feature_names_in(self, input_features), strict=True)
-        )
-        return _feature_names(self.patterns_, names)
+        names = _check_feature_names_in(self, input_features)
+        return _feature_names(self.patterns_, dict(zip(self.patterns_.schema.positions, names, strict=True)))
 
     @property
     def profile_(self) -> Profile | None:
@@ -418,13 +401,11 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
             Columns whose patterns are all removed. They join the copy's `ban`.
         """
         table = self._table_again(X, y, sample_weight, ban, groups=groups, time=time, value=value)
-        edit = edit_patterns(self.patterns_, table, listed(add), listed(drop), listed(self.require))
+        edited, texts = edit_patterns(self.patterns_, table, listed(add), listed(drop), listed(self.require))
         model = copy.deepcopy(self)
-        model.require, model.ban = (
-            edit.required or None,
-            list(dict.fromkeys(listed(self.ban) + listed(ban))) or None,
-        )
-        model._adopt(model._weigh(edit.patterns, table), table)
+        model.require = texts or None
+        model.ban = list(dict.fromkeys(listed(self.ban) + listed(ban))) or None
+        model._adopt(model._weigh(edited, table), table)
         return model
 
     def adjust(self, X: Any, y: Any, *, keep: Any = None, threshold: float | None = None) -> Self:
@@ -434,9 +415,8 @@ class PatternModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self, "patterns_")
         model = copy.copy(self)
-        model.patterns_ = moved(
-            self.patterns_ if keep is None else self.patterns_[np.asarray(keep)], threshold or 0
-        )
+        kept = self.patterns_ if keep is None else self.patterns_[np.asarray(keep)]
+        model.patterns_ = moved(kept, threshold or 0)
         model._settle_columns()
         model.profile_ = self.profile_ and take_profile(model.patterns_, self.patterns_.labelled(X, y))
         return model

@@ -123,12 +123,8 @@ class EPRCClassifier(VotingModel):
         blanks: Any = None,
     ) -> None:
         self.min_support, self.max_background, self.max_length = min_support, max_background, max_length
-        self.min_columns, self.smoothing, self.generation, self.steps = (
-            min_columns,
-            smoothing,
-            generation,
-            steps,
-        )
+        self.min_columns, self.smoothing = min_columns, smoothing
+        self.generation, self.steps = generation, steps
         self.rare_threshold, self.major_threshold, self.boost = rare_threshold, major_threshold, boost
         self.objective, self.tuning, self.n_splits = objective, tuning, n_splits
         self.max_patterns, self.max_candidates, self.random_state = max_patterns, max_candidates, random_state

@@ -48,10 +48,8 @@ def _column(saved: SavedColumn) -> Column:
     keys = {match_key(text, saved.matching) for text in texts}
     suits = {"numeric": not texts, "boolean": texts in ([], ["False", "True"]), "date": False}
     require(len(keys) == len(texts), f"column {name!r} lists a category twice")
-    require(
-        suits.get(saved.kind, True) or saved.left_out,
-        f"the categories of column {name!r} do not suit its kind",
-    )
+    suited = suits.get(saved.kind, True) or saved.left_out
+    require(suited, f"the categories of column {name!r} do not suit its kind")
     for value in (saved.typical, saved.worst):
         known = type(value) in (int, float) if saved.kind == "numeric" else spelling(value) in texts
         blank = value == "" and saved.gaps and saved.kind == "nominal"
@@ -64,26 +62,21 @@ def _column(saved: SavedColumn) -> Column:
 
 
 def _patterns(saved: SavedModel) -> PatternSet:
-    schema, labels = (
-        Schema(tuple(map(_column, saved.columns)), saved.named),
-        [entry.label for entry in saved.classes],
-    )
+    schema = Schema(tuple(map(_column, saved.columns)), saved.named)
+    labels = [entry.label for entry in saved.classes]
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     require(len(schema.positions) == len(saved.columns), "two columns have the same name")
     require(len(set(map(type, labels))) == 1, "the labels are of different types")
     require(len(labels) <= MAX_CLASSES and (classes[:-1] < classes[1:]).all(), "the classes are not in order")
     require(saved.rare in labels, f"the rare label {saved.rare!r} is not a class")
     sizes, mass = np.array([c.rows for c in saved.classes]), np.array([c.weighted for c in saved.classes])
-    require(
-        ((sizes > 0) == (mass > 0)).all() and 0 < sizes[labels.index(saved.rare)] < sizes.sum(),
-        "a class has no rows",
-    )
+    both_sides = 0 < sizes[labels.index(saved.rare)] < sizes.sum()
+    require(both_sides and ((sizes > 0) == (mass > 0)).all(), "a class has no rows")
     starts, none = [entry.start for entry in saved.classes], np.zeros(0)
     start = None if set(starts) == {None} else np.array([start or 0.0 for start in starts])
     head = schema, classes, labels.index(saved.rare), sizes, mass
-    return from_records(
-        saved.patterns, PatternSet(*head, (), none, none, none, none, none, none, start, saved.voters)
-    )
+    empty = PatternSet(*head, (), none, none, none, none, none, none, start, saved.voters)
+    return from_records(saved.patterns, empty)
 
 # %% ../../nbs/internals/models/loading.ipynb #e9332525
 def _make(name: str, allowed: Any, parameters: dict[str, Any]) -> Any:
@@ -115,33 +108,25 @@ OWN_PARTS = {"tuning": "EPRCClassifier", "card": "PatternScorecard", "rules": "P
 
 def _check_agreement(saved: SavedModel, model: Any, patterns: PatternSet) -> None:
     for part, kind in OWN_PARTS.items():
-        require(
-            (getattr(saved, part) is None) != (saved.model == kind),
-            f"{part} belongs to every {kind}, and only there",
-        )
-    steps = [getattr(model, name, None) for name in ("selection", "miner", "vote")] + listed(
-        getattr(model, "steps", None)
-    )
+        present = getattr(saved, part) is not None
+        require(present == (saved.model == kind), f"{part} belongs to every {kind}, and only there")
+    steps = [getattr(model, name, None) for name in ("selection", "miner", "vote")]
+    steps += listed(getattr(model, "steps", None))
     choosing = {"Unsaved", "BestPattern" if saved.voters == "first" else "BestK"}
-    require(
-        saved.voters == "all" or choosing & {type(step).__name__ for step in steps},
-        f'in this {saved.model} every pattern votes, so voters must be "all"',
-    )
+    allowed = saved.voters == "all" or choosing & {type(step).__name__ for step in steps}
+    require(allowed, f'in this {saved.model} every pattern votes, so voters must be "all"')
     require(set(saved.roles.values()) <= set(patterns.schema.positions), "a role names no column")
     if saved.rules:
         plain = patterns.start is None and patterns.is_rare.all() and (patterns.weights > 0).all()
         require(plain, "every rule must flag the rare class, with no start")
         require(len(saved.rules.added) == len(patterns), "the rules and their estimates differ in number")
     if saved.profile:
-        require(
-            {c.column for c in patterns.conditions} <= set(saved.profile.columns),
-            "the profile lacks a column",
-        )
+        named = {condition.column for condition in patterns.conditions}
+        require(named <= set(saved.profile.columns), "the profile lacks a column")
         for name, bins in saved.profile.columns.items():
             column = patterns.schema[name]
-            suits = bool(bins.edges) == (column.kind == "numeric") and max(bins.categories, default=-1) < len(
-                column.categories
-            )
+            known = max(bins.categories, default=-1) < len(column.categories)
+            suits = known and bool(bins.edges) == (column.kind == "numeric")
             require(suits, f"the profile of column {name!r} does not suit it")
 
 
@@ -215,9 +200,7 @@ def from_version_2(saved: SavedModel) -> SavedModel:
     longest = from_records(saved.card.patterns, shown) if saved.card else shown
     written = {key: listed(_value(saved.parameters.get(key))) for key in ("require", "existing")}
     for text in chain(*written.values()):
-        with suppress(
-            ValueError
-        ):  # one that was switched off may name a column that the file does not describe
+        with suppress(ValueError):  # one that was switched off may name an undescribed column
             own[text] = parse_pattern(text, shown.schema)
     found = longest[~among(longest, own.values())] if own else longest
     names = set()

@@ -252,9 +252,8 @@ def _take(patterns: PatternSet, positions: Array) -> PatternSet:
 
 def _join(first: PatternSet, second: PatternSet) -> PatternSet:
     """Two sets end to end, sharing the conditions that both use."""
-    if not (
-        np.array_equal(first.classes, second.classes) and np.array_equal(first.class_mass, second.class_mass)
-    ):
+    same_classes = np.array_equal(first.classes, second.classes)
+    if not same_classes or not np.array_equal(first.class_mass, second.class_mass):
         raise ValueError("These pattern sets were counted on different tables. Recount one of them first.")
     numbers = {condition: number for number, condition in enumerate(first.conditions)}
     renumbered = np.array([numbers.setdefault(c, len(numbers)) for c in second.conditions], np.int32)
@@ -299,11 +298,8 @@ def _summary(patterns: PatternSet) -> str:
 def _html(patterns: PatternSet, most: int = 16) -> str:
     """The first patterns of each class as an HTML table, with the users' text escaped."""
     share = len(patterns) if len(patterns) <= most else max(1, most // len(patterns.classes))
-    shown = np.sort(
-        np.concatenate([np.flatnonzero(patterns.labels == i)[:share] for i in patterns.precedence])
-    )
-    rest = (
-        "" if len(shown) == len(patterns) else "; the first of each class are shown, and to_frame() has all"
-    )
+    firsts = [np.flatnonzero(patterns.labels == label)[:share] for label in patterns.precedence]
+    shown = np.sort(np.concatenate(firsts))
+    rest = "; the first of each class are shown, and to_frame() has all" if len(shown) < len(patterns) else ""
     table = patterns[shown].to_frame(("growth_rate", "confidence")).drop(columns="length").set_axis(shown)
     return html_table(table, _summary(patterns) + rest)

@@ -100,9 +100,8 @@ class PatternArrays:
         for all of a column's. See `eprc.patterns.unseen`.
         """
         summed = (self.lengths == 1) & (self.is_rare | (len(self.classes) == 2))
-        return np.where(summed, 0, np.sign(np.where(self.is_rare, self.weights, -self.weights))).astype(
-            np.int8
-        )
+        risk = np.where(self.is_rare, self.weights, -self.weights)
+        return np.where(summed, 0, np.sign(risk)).astype(np.int8)
 
     @cached_property
     def _tests(self) -> ConditionTests:

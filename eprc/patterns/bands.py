@@ -116,12 +116,9 @@ def band_text(condition: Condition, column: Column) -> str:
 
 def is_run(condition: Condition, column: Column) -> bool:
     """Whether a condition lists three or more neighbouring levels of an ordered column, in their order."""
-    if (
-        column.kind != "ordinal"
-        or not isinstance(condition, OneOf)
-        or condition.negated
-        or not condition.values[2:]
-    ):
+    if not isinstance(condition, OneOf) or condition.negated or not condition.values[2:]:
+        return False
+    if column.kind != "ordinal":
         return False
     first = int(column.position(condition.values[0]))
     return column.categories[first : first + len(condition.values)] == condition.values
@@ -172,11 +169,8 @@ def _joining(bands: list[Band], extra: Band) -> list[Band]:
     """The bands with one more, which becomes part of the first that has its points."""
     for at, band in enumerate(bands):
         if band.points == extra.points:
-            return [
-                *bands[:at],
-                band._replace(conditions=band.conditions + extra.conditions),
-                *bands[at + 1 :],
-            ]
+            joined = band._replace(conditions=band.conditions + extra.conditions)
+            return [*bands[:at], joined, *bands[at + 1 :]]
     return [*bands, extra]
 
 # %% ../../nbs/internals/patterns/bands.ipynb #903fd2cf
@@ -209,9 +203,8 @@ def _block(patterns: PatternSet, lines: list[int], worth: Array) -> Block:
         if np.allclose(known @ sums, where[seen] == at):
             rows = np.rint(sums @ counts).astype(np.int64)
             bands[at] = band._replace(counts=rows, mass=np.where(rows > 0, sums @ mass, 0))
-    return Block(
-        column.name, tuple(bands), tuple(lines), int(where[-1]), int(where[-2]) if takes_new else None
-    )
+    new = int(where[-2]) if takes_new else None
+    return Block(column.name, tuple(bands), tuple(lines), int(where[-1]), new)
 
 # %% ../../nbs/internals/patterns/bands.ipynb #e258cecd
 def to_bands(patterns: PatternSet) -> Bands:
@@ -246,9 +239,8 @@ def band_list(patterns: PatternSet, rows: Rows | None = None) -> pd.DataFrame:
     for block in bands.blocks:
         where = np.zeros(0) if rows is None else block.locate(rows)
         for at, band in enumerate(block.bands):
-            entries.append(
-                (f"{block.column}: {band.text}", band.points, band.counts, block.lines, where == at)
-            )
+            name = f"{block.column}: {band.text}"
+            entries.append((name, band.points, band.counts, block.lines, where == at))
     for line, pattern, points in bands.combinations:
         cover = np.zeros(0, bool) if rows is None else patterns[[line]].matches(rows)[:, 0]
         entries.append((str(pattern), points, patterns.counts[line], (line,), cover))

@@ -215,11 +215,9 @@ def _labelled(
     }
     if tally.value is not None:
         at_stake, value, added = _parts(tally.value[..., patterns.rare])
-        figures |= {
-            "value": value,
-            "value_caught": share(value, at_stake),
-            "added_value": share(added, at_stake),
-        }
+        figures["value"] = value
+        figures["value_caught"] = share(value, at_stake)
+        figures["added_value"] = share(added, at_stake)
         figures["cumulative_value_caught"] = share(_running(added, patterns.labels), at_stake)
     defined = (rows > 0) & (in_class > 0)
     qualities = {
@@ -241,9 +239,8 @@ def _table(
         figures |= {f"rows_{label}": matched[..., i] for i, label in classes}
         if (everything != tally.mass[:, :1]).any():
             figures |= {f"weighted_{label}": _parts(tally.mass)[1][..., i] for i, label in classes}
-    figures |= _with_interval("firing_rate", estimate(RATES["firing_rate"])) | {
-        "added_rows": added.sum(axis=2)
-    }
+    figures |= _with_interval("firing_rate", estimate(RATES["firing_rate"]))
+    figures["added_rows"] = added.sum(axis=2)
     if n_classes > 1:
         figures |= _labelled(patterns, tally, estimate, measures)
     names = {
@@ -331,11 +328,10 @@ def evaluate(
         estimate = partial(_rate_of_entities, patterns, binned, units, repeated, confidence)
     table = _table(patterns, tally, estimate, measures)
     if tally.counts.shape[2] > 1:
-        cases = (
-            _cases_of_rows(patterns, tally)
-            if groups is None
-            else _cases_of_entities(patterns, binned, units, repeated)
-        )
+        if groups is None:
+            cases = _cases_of_rows(patterns, tally)
+        else:
+            cases = _cases_of_entities(patterns, binned, units, repeated)
         p = fisher_p(cases.swapaxes(0, 1).reshape(-1, 2, 2))
         table = table.assign(p_value=p, p_holm=holm(p))
     return table.drop(columns="group") if by is None else table

@@ -45,10 +45,7 @@ def tokens(text: str) -> Iterator[tuple[str, Category]]:
         if kind == "quoted":
             yield "name", token[1:-1].replace("``", "`")
         elif kind == "text":
-            yield (
-                "value",
-                _unquote(token),
-            )
+            yield "value", _unquote(token)
         elif kind == "number":
             yield "value", int(token) if token.lstrip("+-").isdigit() else float(token)
         elif token.lower() in ("true", "false"):
@@ -121,9 +118,8 @@ class _Reader:
 
     def conditions(self) -> Iterator[Condition]:
         """One condition, or the two halves of a range."""
-        bound = (
-            (self.take("value"), self.expect("<", "<=", ">", ">=")) if self.left[-1][0] == "value" else None
-        )
+        starts_with_value = self.left[-1][0] == "value"
+        bound = (self.take("value"), self.expect("<", "<=", ">", ">=")) if starts_with_value else None
         name = str(self.take("name"))
         if self.left[-1][0] == "name":
             self.fail("a comparison")
@@ -132,13 +128,10 @@ class _Reader:
             raise ValueError(f"Column {name!r} was left out ({column.left_out}), so no pattern can use it.")
         if bound:
             yield _comparison(name, bound[1].translate(str.maketrans("<>", "><")), bound[0], column)
+        alone = not bound and self.left[-1] in (("sign", "and"), ("end", "the end"))
         if sign := self.accept("<", "<=", ">", ">="):
             yield _comparison(name, sign, self.take("value"), column)
-        elif (
-            not bound
-            and self.left[-1] in (("sign", "and"), ("end", "the end"))
-            and (column is None or column.binary)
-        ):
+        elif alone and (column is None or column.binary):
             yield OneOf(name, (True,), item=column is None or column.kind == "item")
         elif not bound:
             sign = self.accept("=", "!=", "is", "in", "not") or self.fail("a comparison")

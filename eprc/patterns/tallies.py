@@ -118,10 +118,5 @@ def tally_patterns(
             weigh_rows(covers, here, amount[block], sums[name])
     sums = {name: part.reshape(len(part), len(keys), n_classes).swapaxes(0, 1) for name, part in sums.items()}
     counts = sums["counts"]
-    return Tally(
-        keys,
-        counts.astype(np.int64),
-        sums.get("mass", counts),
-        sums.get("squares", counts),
-        sums.get("value"),
-    )
+    mass, squares = sums.get("mass", counts), sums.get("squares", counts)
+    return Tally(keys, counts.astype(np.int64), mass, squares, sums.get("value"))

@@ -97,9 +97,8 @@ def blank_meets(condition: Condition, column: Column, assumed: int = 0) -> bool:
 def with_fills(schema: Schema, patterns: PatternSet, unknown: Unknown) -> Schema:
     """The schema in which each column that training never showed blank has the fill that `unknown` asks for."""
     lines: dict[str, list[int]] = defaultdict(list)
-    for line in np.flatnonzero(
-        (patterns.lengths == 1) & (patterns.assumed == 0) & (unknown == "worst")
-    ).tolist():
+    summed = (patterns.lengths == 1) & (patterns.assumed == 0) & (unknown == "worst")
+    for line in np.flatnonzero(summed).tolist():
         lines[patterns[line].conditions[0].column].append(line)
     risk = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
 

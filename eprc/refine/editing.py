@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ..table.columns import suggestion
 from ..table.describing import Target, describe_column, renew_column
 
 # %% auto #0
-__all__ = ['with_written', 'listed', 'table_like', 'Edit', 'edit_patterns', 'moved']
+__all__ = ['with_written', 'listed', 'table_like', 'edit_patterns', 'moved']
 
 # %% ../../nbs/internals/refine/editing.ipynb #d05b29f5
 def with_written(patterns: PatternSet, written: PatternSet) -> PatternSet:
@@ -39,9 +39,8 @@ def listed(values: Any) -> list[Any]:
     """None, one value or several as a list. A text or a pattern is one value."""
     if values is None:
         return []
-    return (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str | Pattern) else [values]
-    )
+    several = isinstance(values, Iterable) and not isinstance(values, str | Pattern)
+    return list(values) if several else [values]
 
 
 def table_like(
@@ -67,10 +66,8 @@ def table_like(
             f"The rows must hold the model's classes {patterns.classes.tolist()}, not {present}."
         )
     banned, named = {patterns.schema[name].name for name in ban}, {c.column for c in patterns.conditions}
-    columns, target = (
-        list(patterns.schema.columns),
-        Target(table.labels, table.rare, table.weights, table.repeats),
-    )
+    columns = list(patterns.schema.columns)
+    target = Target(table.labels, table.rare, table.weights, table.repeats)
     table.require(columns[at].name for at in patterns.schema.used if columns[at].name not in banned)
     for at, column in enumerate(columns):
         if column.name in banned:
@@ -80,9 +77,8 @@ def table_like(
         elif column.name not in named and column.kind != "numeric" and not column.categories:
             kind = (kinds or {}).get(column.name, "nominal")
             kind = kind if isinstance(kind, str) else list(kind)
-            columns[at] = describe_column(
-                column.name, table.source[column.name], target, kind, column.blanks
-            )[0]
+            values = table.source[column.name]
+            columns[at] = describe_column(column.name, values, target, kind, column.blanks)[0]
         elif renew or column.name not in named:
             columns[at] = renew_column(column, table.source[column.name], target)
         elif column.kind == "nominal" and column.pooled:  # the model lists only the categories that it names
@@ -114,21 +110,16 @@ def _positions(patterns: PatternSet, which: list[Any]) -> Array:
     return np.array(positions, np.intp)
 
 # %% ../../nbs/internals/refine/editing.ipynb #23f0420b
-class Edit(NamedTuple):
-    """The patterns after an edit, and the texts of the required ones."""
-
-    patterns: PatternSet
-    required: list[str]
-
-
 def edit_patterns(
     patterns: PatternSet, table: Table, add: list[Any], drop: list[Any], required: list[Any]
-) -> Edit:
-    """Drop, add and recount patterns on a `table_like` theirs. Weights come back as they were before the vote."""
-    banned = np.array([bool(table.schema[c.column].left_out) for c in patterns.conditions], bool)[
-        patterns.items
-    ]
-    gone = np.bincount(np.repeat(np.arange(len(patterns)), patterns.lengths), banned, len(patterns)) > 0
+) -> tuple[PatternSet, list[str]]:
+    """The patterns dropped, added and recounted on a `table_like` theirs, and the texts of the required ones.
+
+    Weights come back as they were before the vote.
+    """
+    banned = np.array([bool(table.schema[c.column].left_out) for c in patterns.conditions], bool)
+    owner = np.repeat(np.arange(len(patterns)), patterns.lengths)
+    gone = np.bincount(owner, banned[patterns.items], len(patterns)) > 0
     gone[_positions(patterns, drop)] = True
     old = patterns[~gone]
     new = replace(old, schema=table.schema, start=None, credits=None).recount(table)
@@ -140,10 +131,8 @@ def edit_patterns(
     unbanned = Schema(tuple(before if now.left_out else now for before, now in both))
     earlier = [parse_pattern(one, unbanned) if isinstance(one, str) else one for one in required]
     dropped = set(patterns[gone]) if earlier else set()
-    texts = dict.fromkeys(
-        str(pattern) for pattern in [*(one for one in earlier if one not in dropped), *written]
-    )
-    return Edit(with_written(new, written), list(texts))
+    kept = [one for one in earlier if one not in dropped]
+    return with_written(new, written), list(dict.fromkeys(map(str, [*kept, *written])))
 
 
 def moved(patterns: PatternSet, threshold: float) -> PatternSet:
