@@ -40,7 +40,7 @@ def fisher_p(tables: Array) -> Array:
         a, b, c, d = tables[at, 0, 0], tables[at, 0, 1], tables[at, 1, 0], tables[at, 1, 1]
         if a * d > b * c:
             p[at] = min(_upper_tail(a, b, c, d), 1)
-        elif min(a, d) >= 1:
+        elif min(a, d) > 1 - 1e-9:  # one case, less the rounding of its weights
             p[at] = 1 - _upper_tail(b + 1, a - 1, d - 1, c + 1)
     return p
 
