@@ -15,7 +15,7 @@ from eprc.patterns import PatternSet
 from eprc.patterns.bounds import against_monotone, between
 from eprc.patterns.conditions import Pattern
 from eprc.patterns.cover import plain_cover
-from eprc.scorecard.objective import Draft, Objective, aim
+from eprc.scorecard.objective import RIDGE, Draft, Objective, aim
 from eprc.scorecard.points import fit_worths, whole_points
 from eprc.scorecard.settings import open_steps
 from eprc.scorecard.sizes import bits
@@ -126,7 +126,7 @@ def test_histograms_give_the_gain_of_every_condition(n_lines):
     for at in range(len(objective.conditions)):
         cover = coded.cover((20, at))
         shared, slope = design @ (hessian * cover), max(gradient @ cover, 0)
-        own = max(1.001 * hessian @ cover - shared @ inverse @ shared, 0) + objective.ridge
+        own = max(1.001 * hessian @ cover - shared @ inverse @ shared, 0) + RIDGE
         expected.append((own + slope) * np.log1p(slope / own) - slope)
     assert card.gains((20,)) == pytest.approx(expected, abs=2e-3) and max(expected) > 0.1
 

@@ -18,9 +18,9 @@ from ..estimates.goals import Goal
 from ..estimates.ranking import ScoreCounts
 from ..patterns import PatternSet
 from ..patterns.tallies import tally_signatures
-from .objective import Draft, Objective, written_design
+from .objective import RIDGE, Draft, Objective, written_design
 from .points import fit_worths
-from .search import bands, combinations, revise
+from .search import bands, combinations
 from .settings import Room, Settings
 from .sizes import Cards, path, scored_class, uncounted
 from ..search.conditions import Votes, count_votes
@@ -87,7 +87,7 @@ def finish(task: Task, draft: Draft) -> Found:
         objective, n_written = draft.objective, len(draft.design) - 1 - len(draft.lines)
         known = list(lines[scored_class(lines) == sample.classes[label]])
         known += [objective.conditions.pattern(line, sample.table) for line in draft.lines]
-        own = path(draft.design, objective.mass, objective.ridge, n_written, settings.max_points, known)
+        own = path(draft.design, objective.mass, RIDGE, n_written, settings.max_points, known)
         paths[sample.classes[label]], chosen = (
             own,
             [draft.lines[at - n_written] for at in own.order[n_written:]],
@@ -106,7 +106,7 @@ def finish(task: Task, draft: Draft) -> Found:
 
 # %% ../../nbs/internals/scorecard/learning.ipynb #71429f68
 TEACHER_EVIDENCE = 1.35  # what a useless score adds one time in twenty
-LINE_EVIDENCE = 0.1
+LINE_EVIDENCE = 0.1  # in log-likelihood, which settles a tie for the shorter card
 SHARP = 0.15  # of the loss, which a card of sharp rules leaves unexplained at most
 FEW_RARE = 20  # cases, which sharp rules may explain by luck
 
@@ -211,7 +211,7 @@ def learn(pool: Pool, folds: Folds, task: Task, seed: int) -> Learnt:
     votes = count_votes([fold.train.conditions for fold in parts], [fold.drafts[way].lines for fold in parts])
     room = task.room if way.combined else replace(task.room, longest=1)
     draft = bands(task.objective(sample, way.taught, 1.0, seed, votes), room)
-    found = finish(task, revise(combinations(draft, room), room))
+    found = finish(task, combinations(draft, room))
     scored = [
         fold.held_out(
             choose([other for other in parts if other is not fold]) if len(parts) > 2 else way, found.scales

@@ -20,16 +20,13 @@ from ..search.sample import Sample
 from ..search.teacher import Copies
 
 # %% auto #0
-__all__ = ['FEW_CASES', 'TOP_TILT', 'GOAL_SHARE', 'LEAST_EMPHASIS', 'NEAR', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN',
-           'CUTS', 'DOUBT', 'DOUBT_MARGIN', 'DOUBT_CASES', 'TAUGHT_RIDGE', 'PLAIN_RIDGE', 'threshold_odds',
-           'default_tilt', 'aim', 'written_design', 'Objective', 'Draft']
+__all__ = ['FEW_CASES', 'TOP_TILT', 'LEAST_EMPHASIS', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN', 'DOUBT', 'DOUBT_CASES',
+           'RIDGE', 'threshold_odds', 'default_tilt', 'aim', 'written_design', 'Objective', 'Draft']
 
-# %% ../../nbs/internals/scorecard/objective.ipynb #681831d9
-FEW_CASES = 30
-TOP_TILT = -0.15
-GOAL_SHARE = 1.0
+# %% ../../nbs/internals/scorecard/objective.ipynb #0fabcd66
+FEW_CASES = 30  # with this many rare cases, t is about halfway between its two ends
+TOP_TILT = -0.3  # with many, t is the base odds to this power
 LEAST_EMPHASIS = 0.1
-NEAR = 1.0
 
 
 def threshold_odds(sample: Sample, goal: Goal) -> float:
@@ -46,31 +43,25 @@ def threshold_odds(sample: Sample, goal: Goal) -> float:
 def default_tilt(mass: Array, n_rare: float) -> float:
     """The majority's weight with no goal, from the mass of the others and of so many rare cases (2 × rows)."""
     few = FEW_CASES / (FEW_CASES + n_rare)
-    return float((mass[1].sum() / mass[0].sum()) ** (TOP_TILT + (1 - TOP_TILT) * few**1.3))
+    return float((mass[1].sum() / mass[0].sum()) ** (TOP_TILT + (1 - TOP_TILT) * few))
 
 
 def aim(sample: Sample, goal: Goal) -> Array:
     """What each row's mass is multiplied by, as another row and as a rare one (2 × rows)."""
-    base_odds, tilt = sample.mass[1].sum() / sample.mass[0].sum(), default_tilt(sample.mass, sample.n_rare)
-    emphasis = np.ones(len(sample.rows))
-    if goal != Goal():
-        odds = threshold_odds(sample, goal)
-        tilt = tilt ** (1 - GOAL_SHARE) * np.clip(odds, min(base_odds, 1) / 4, 2) ** GOAL_SHARE
-        nearness = (
-            sample.odds / odds if goal.min_recall is None else (odds / sample.odds.clip(1e-300)) ** NEAR
-        )
-        emphasis = np.clip(nearness, LEAST_EMPHASIS, 1)
-    return np.array([tilt * emphasis, emphasis])
+    if goal == Goal():
+        return np.outer([default_tilt(sample.mass, sample.n_rare), 1], np.ones(len(sample.rows)))
+    odds, base_odds = threshold_odds(sample, goal), sample.mass[1].sum() / sample.mass[0].sum()
+    nearness = sample.odds / odds if goal.min_recall is None else odds / sample.odds.clip(1e-300)
+    return np.outer([np.clip(odds, min(base_odds, 1) / 4, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
 
-# %% ../../nbs/internals/scorecard/objective.ipynb #4cf92d27
-ALPHA = 0.003
+# %% ../../nbs/internals/scorecard/objective.ipynb #3fbe3da5
+ALPHA = 0.004  # chosen with the constants below on the bench tables; the study varies it
 CONDITION = 1.0
 FURTHER_CONDITION = 1.5
 COLUMN = 6.0
-CUTS = 1.0
-DOUBT, DOUBT_MARGIN, DOUBT_CASES = 3.0, 2.0, 180
-TAUGHT_RIDGE = 0.4
-PLAIN_RIDGE = 0.1
+DOUBT = 2.0  # for each unit of log-likelihood that a column falls short
+DOUBT_CASES = 180  # rare cases with which half of that is paid
+RIDGE = 0.15
 
 
 def written_design(written: PatternSet, sample: Sample, copies: Copies | None = None) -> Array:
@@ -105,25 +96,24 @@ class Objective:
         votes: Votes | None = None,
     ) -> None:
         self.sample, self.written, self.conditions = sample, written, sample.conditions
-        self.coded, self.ridge, factors = sample.coded, PLAIN_RIDGE, aim(sample, goal)
+        self.coded, factors = sample.coded, aim(sample, goal)
         mass = sample.mass * factors
         if copies:
             self.coded = Coded(self.conditions, np.hstack([self.coded.codes, copies.codes]))
-            self.ridge, mass = TAUGHT_RIDGE, np.hstack([mass, copies.mass * factors[:, copies.source]])
+            mass = np.hstack([mass, copies.mass * factors[:, copies.source]])
         self.mass = (mass * (sample.n_rare / sample.mass[1].sum())).astype(np.float32)
         self.design = written_design(written, sample, copies)
         totals, known = self.mass.sum(axis=1, dtype=np.float64), self.conditions
         self.empty_loss = totals @ np.log(totals.sum() / totals)
         self.alpha = ALPHA * np.sqrt(self.empty_loss)
-        selection = sample.luck * (sample.inflation - bool(copies))
-        doubt = (
-            (sample.luck + DOUBT_MARGIN - sample.best_gains()).clip(0)
-            * sample.n_rare
-            / (sample.n_rare + DOUBT_CASES)
+        self.per_use = self.alpha * (CONDITION + FURTHER_CONDITION) + sample.luck * sample.inflation[
+            known.axis
+        ] * (not copies)
+        self.per_cut = self.alpha * known.voted_complexity(votes)
+        shortfall = (sample.luck + 2 - sample.best_gains()).clip(0)
+        self.per_column = self.alpha * COLUMN + DOUBT * shortfall * sample.n_rare / (
+            sample.n_rare + DOUBT_CASES
         )
-        self.per_column = self.alpha * COLUMN + DOUBT * doubt
-        self.per_use = self.alpha * (CONDITION + FURTHER_CONDITION) + selection[known.axis]
-        self.per_cut = self.alpha * CUTS * known.voted_complexity(votes)
         self.named = np.isin(
             [axis.column.name for axis in known.axes], [c.column for c in written.conditions]
         )
@@ -163,7 +153,7 @@ class Draft:
     @classmethod
     def of(cls, objective: Objective, lines: list[Line], design: Array, guess: Array | None = None) -> Draft:
         """The draft with its worths fitted."""
-        return cls(objective, lines, design, fit_worths(design, objective.mass, objective.ridge, guess))
+        return cls(objective, lines, design, fit_worths(design, objective.mass, RIDGE, guess))
 
     def plus(self, line: Line) -> Draft:
         """With one more line."""
@@ -194,5 +184,5 @@ class Draft:
         """For each condition, about how far the loss would fall if the line with that condition joined the card."""
         sums = self.objective.coded.sums(self._channels, self.objective.coded.cover(line))
         shared = np.einsum("ij,ij->i", sums[:, 2:], sums[:, 2:])
-        gradient, hessian = sums[:, 0].clip(0), (1.001 * sums[:, 1] - shared).clip(0) + self.objective.ridge
+        gradient, hessian = sums[:, 0].clip(0), (1.001 * sums[:, 1] - shared).clip(0) + RIDGE
         return np.asarray((hessian + gradient) * np.log1p(gradient / hessian) - gradient)

@@ -19,7 +19,7 @@ from ..patterns import PatternSet, scores
 from ..patterns.conditions import Pattern
 from ..patterns.tallies import tally_signatures
 from .fitted import tally
-from .objective import TAUGHT_RIDGE, Draft, Objective, default_tilt
+from .objective import RIDGE, Draft, Objective, default_tilt
 from .search import best_line
 from .settings import Settings
 from .sizes import Cards, bits, path, scored_class, uncounted
@@ -50,7 +50,7 @@ def refit(table: Table, lines: PatternSet, settings: Settings, old: dict[Pattern
         mass = mass * [[default_tilt(mass, n_cases)], [1]] * (n_cases / mass[1].sum())
         signs, prior = np.where(lines.labels[own] == label, 1.0, -1.0), np.append(0, priors[own])
         design = np.vstack([np.ones(len(counted.keys)), signs[:, None] * matched[own]])
-        ridge = np.where(prior > 0, OLD_RIDGE, TAUGHT_RIDGE)
+        ridge = np.where(prior > 0, OLD_RIDGE, RIDGE)
         paths[label] = path(design, mass, ridge, own.sum(), settings.max_points, list(lines[own]), prior)
     return Cards.of(lines, paths, priors > 0)
 

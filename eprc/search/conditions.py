@@ -25,7 +25,7 @@ __all__ = ['Line', 'Votes', 'DISSENT', 'Conditions', 'count_votes', 'sum_by_bin'
 # %% ../../nbs/internals/search/conditions.ipynb #cccb347d
 Line = tuple[int, ...]
 Votes = Mapping[tuple[str, float], float]
-DISSENT = 3.0  # the complexity of a cut that no fold chose, beyond its own
+DISSENT = 5.0  # the complexity of a cut that no fold chose, beyond its own
 
 
 class Conditions:

@@ -30,9 +30,9 @@ from ..table.grid import check_cuts, check_monotone
 from ..table.units import MAX_ORDERED, MIN_UNITS
 
 # %% auto #0
-__all__ = ['MAX_COLUMNS', 'Folds', 'POOL_ROWS', 'NOISE', 'PILOT_ROWS', 'PILOT_TREES', 'RARE_ROWS', 'OTHER_ROWS', 'EASY_SHARE',
-           'evenly', 'thin', 'balance', 'merge_rows', 'screen', 'relative_value', 'rows_for', 'class_order', 'Sample',
-           'Pool', 'recoded', 'hardness']
+__all__ = ['MAX_COLUMNS', 'Folds', 'POOL_ROWS', 'PILOT_ROWS', 'PILOT_TREES', 'RARE_ROWS', 'OTHER_ROWS', 'EASY_SHARE', 'evenly',
+           'thin', 'balance', 'merge_rows', 'screen', 'relative_value', 'rows_for', 'class_order', 'Sample', 'Pool',
+           'recoded', 'hardness']
 
 # %% ../../nbs/internals/search/sample.ipynb #81a59f0f
 def evenly(weights: Array, count: int, random: np.random.Generator) -> Array:
@@ -225,10 +225,9 @@ class Sample:
 # %% ../../nbs/internals/search/sample.ipynb #6f8c85e8
 Folds = list[tuple[Array, Array]]
 POOL_ROWS = 100_000
-NOISE = 0
 PILOT_ROWS = 6000  # these place the cuts, and train the few trees that say which rows are hard
 PILOT_TREES = 15
-RARE_ROWS = 4000
+RARE_ROWS = 4000  # in a sample
 OTHER_ROWS = 5000
 EASY_SHARE = 0.3  # of the average row's chance of being drawn, which the easiest row still has
 
@@ -343,7 +342,7 @@ class Pool:
             self.cases[drawn],
             self.chance[drawn],
             self.value[drawn],
-            self.inflation * (1 + NOISE * noise * weights[rare].sum()),
+            self.inflation * (1 + noise * weights[rare].sum()),
             float(n_cases),
         )
 

@@ -15,11 +15,11 @@ from .smooth import as_numbers, bin_positions, smooth_odds
 from .trees import boosted_odds, forest_odds
 
 # %% auto #0
-__all__ = ['BLUR', 'SWAP', 'FEW_RARE', 'FOREST_TREES', 'BOOSTED_TREES', 'KNOWN_ROWS', 'SMALL_MIX', 'LARGE_MIX', 'SOLO',
-           'N_COPIES', 'TEACHER_SHARE', 'VALUE_SHARE', 'TEACHER_CASES', 'blur', 'opinions', 'Copies', 'distil']
+__all__ = ['BLUR', 'SWAP', 'FEW_RARE', 'FOREST_TREES', 'BOOSTED_TREES', 'KNOWN_ROWS', 'SMALL_MIX', 'LARGE_MIX', 'N_COPIES',
+           'TEACHER_SHARE', 'VALUE_SHARE', 'TEACHER_CASES', 'blur', 'opinions', 'Copies', 'distil']
 
 # %% ../../nbs/book/17_distillation.ipynb #a5f9cef6
-BLUR = 0.33  # standard deviations
+BLUR = 0.3  # standard deviations
 SWAP = 0.1  # the chance that a category changes
 FEW_RARE = 40  # with more rare rows than this, the copies move less
 
@@ -46,10 +46,10 @@ def blur(sample: Sample, source: Array, random: np.random.Generator) -> Array:
 
 # %% ../../nbs/book/17_distillation.ipynb #10b01880
 FOREST_TREES = 50
-BOOSTED_TREES = 60
+BOOSTED_TREES = 80
 KNOWN_ROWS = 7000  # real rows that the teachers learn from
-SMALL_MIX, LARGE_MIX = (0.6, 0.5, 0.0), (0.36, 0.36, 0.36)
-SOLO = 1e9
+SMALL_MIX = (0.6, 0.5, 0.0)  # of the forest, the smooth model and the boosting, with very few rare rows
+LARGE_MIX = (0.36, 0.36, 0.36)  # and with many; averaging blunts log-odds, so each sums to over 1
 
 
 def opinions(sample: Sample, asked: Array, effort: float, random: np.random.Generator) -> Array:
@@ -61,21 +61,19 @@ def opinions(sample: Sample, asked: Array, effort: float, random: np.random.Gene
         np.hstack([sample.coded.codes.take(known, axis=1), asked]),
         (weights * rare, weights * ~rare),
     )
-    few = 30 / (30 + sides[0].sum()) * (sides[0].sum() < SOLO)
+    few = 30 / (30 + sides[0].sum())
     forest, smooth, boosted = few * np.array(SMALL_MIX) + (1 - few) * np.array(LARGE_MIX)
     odds = boosted * boosted_odds(codes, *sides, int(effort * BOOSTED_TREES), random)[len(known) :]
-    if forest:
-        odds += forest * forest_odds(codes, *sides, int(effort * FOREST_TREES), random)
-    if smooth:
-        numbers = as_numbers(sample.conditions.axes, codes, balance(1 * rare, weights))
-        odds += smooth * smooth_odds(numbers, *sides, random)
+    odds += forest * forest_odds(codes, *sides, int(effort * FOREST_TREES), random)
+    numbers = as_numbers(sample.conditions.axes, codes, balance(1 * rare, weights))
+    odds += smooth * smooth_odds(numbers, *sides, random)
     return odds
 
 # %% ../../nbs/book/17_distillation.ipynb #2bc11fa5
 N_COPIES = 5000
-TEACHER_SHARE = 0.5
-VALUE_SHARE = 16.0
-TEACHER_CASES = 180
+TEACHER_SHARE = 1.0  # the copies' rare cases, for each real one
+VALUE_SHARE = 16.0  # the same with `value`; chosen on retail's February to July
+TEACHER_CASES = 180  # and so many besides
 
 
 @dataclass(frozen=True, eq=False)
