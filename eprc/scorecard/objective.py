@@ -55,7 +55,7 @@ def aim(sample: Sample, goal: Goal) -> Array:
     return np.outer([np.clip(odds, min(base_odds, 1) / 4, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #3fbe3da5
-ALPHA = 0.004  # chosen with the constants below on the bench tables; the study varies it
+ALPHA = 0.003  # chosen with the constants below on the bench tables; the study varies it
 CONDITION = 1.0
 FURTHER_CONDITION = 1.5
 COLUMN = 6.0

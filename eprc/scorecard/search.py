@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from ..search.beam import Beam, parts
 from ..search.conditions import Line
 
 # %% auto #0
-__all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'BAND_SHARE', 'best_line', 'tidy', 'grow', 'bands', 'combinations']
+__all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'BAND_SHARE', 'is_borne_out', 'best_line', 'tidy', 'grow', 'bands',
+           'combinations']
 
 # %% ../../nbs/book/16_search.ipynb #c1eaa059
 JOINT_Z = 1.5  # standard errors of the real rows, for each condition of a combination
@@ -26,42 +27,41 @@ WIDTH = 4
 SEEDS = 12  # the card's strongest steps, from which the beam also starts
 
 
-def best_line(card: Draft, room: Room, longest: int) -> Line:
-    """The line of at most `longest` conditions whose gain most exceeds its price."""
-    objective, known, sample = card.objective, card.objective.conditions, card.objective.sample
-    prices, used = objective.prices(card.lines), objective.in_use(card.lines)[1]
-    is_new, gains = ~used[known.axis], cache(card.gains)
+def is_borne_out(card: Draft, line: Line) -> bool:
+    """Whether the real rows allow a line to join a card."""
+    sample, known = card.objective.sample, card.objective.conditions
+    if line in card.lines or not sample.supports(line):
+        return False
+    if len(line) > 1:
+        return sample.z_score(line) > JOINT_Z
+    if known.against(line, card.lines):
+        return sample.z_score(line, card.lines) > TURN_Z
+    return bool(card.objective.in_use(card.lines)[1][known.axis[line[0]]]) or sample.z_score(line) > 0
 
-    def gain(line: Line) -> float:
-        return float(gains(line[:-1])[line[-1]])
+
+def best_line(card: Draft, room: Room, longest: int) -> Line:
+    """The line of at most `longest` conditions whose gain most exceeds its price, or none."""
+    objective, known, gains = card.objective, card.objective.conditions, cache(card.gains)
+    prices, used = objective.prices(card.lines), objective.in_use(card.lines)[1]
 
     def judge(line: Line) -> tuple[Array, Array]:
-        promise, own = gains(line) - prices - prices[list(line)].sum(), np.zeros(len(used), bool)
-        own[known.axis[list(line)]] = True
-        if (used | own).sum() >= room.columns:
-            promise[is_new & ~own[known.axis]] = -np.inf
-        finished = (own.sum() > 1) | ~own[known.axis] if line else open_steps(known, card.lines, room.steps)
-        return np.where(finished, promise, -np.inf), promise[None]
+        own = np.bincount(known.axis[list(line)], minlength=len(used)) > 0
+        fits = (used | own)[known.axis] | ((used | own).sum() < room.columns)
+        scores = np.where(fits, gains(line) - prices - prices[list(line)].sum(), -np.inf)
+        if not line:
+            return np.where(open_steps(known, card.lines, room.steps), scores, -np.inf), scores[None]
+        # A condition must add its price, or double the gain. Otherwise it only hides a further step.
+        part = gains(line[:-1])[line[-1]]
+        idle = gains(line) < part + np.minimum(prices, part)
+        for at, rest in zip(line, parts(line), strict=True):
+            idle |= gains(line) < gains(rest) + np.minimum(prices[at], gains(rest))
+        joint = (own.sum() > 1) | ~own[known.axis]
+        return np.where(joint & ~idle, scores, -np.inf), (scores - gains(()))[None]
 
-    def allowed(line: Line) -> bool:
-        if line in card.lines or not sample.supports(line):
-            return False
-        if len(line) > 1 and any(
-            gain(line) - gain(rest) < prices[at] for at, rest in zip(line, parts(line), strict=True)
-        ):
-            return False
-        if known.against(line, card.lines):
-            return sample.z_score(line, card.lines) > TURN_Z
-        refines = len(line) == 1 and not is_new[line[0]]
-        return refines or sample.z_score(line) > (JOINT_Z if len(line) > 1 else 0)
-
-    beam = Beam(known, judge, allowed, longest)
-    if longest == 1:
-        beam.extend(())
-    else:
-        strongest = np.argsort(-card.fit.gains[len(card.fit.gains) - len(card.lines) :])[:SEEDS]
-        beam.grow(WIDTH, [card.lines[at] for at in strongest if len(card.lines[at]) == 1])
-        beam.polish(beam.best)
+    beam = Beam(known, judge, partial(is_borne_out, card), longest)
+    strongest = np.argsort(-card.fit.gains[len(card.fit.gains) - len(card.lines) :])[:SEEDS]
+    beam.grow(WIDTH, [card.lines[at] for at in strongest if len(card.lines[at]) == 1])
+    beam.polish(beam.best if longest > 1 else ())
     return beam.best
 
 # %% ../../nbs/book/16_search.ipynb #d6927609

@@ -85,7 +85,7 @@ def screen(table: Table, rows: Array, weights: Array, needed: Collection[str]) -
         part = Table(schema, source, len(rows), table.labels[rows], table.classes, table.rare, weights)
         for label in [table.rare] if len(table.classes) == 2 else np.unique(part.labels):
             merit[positions] = np.fmax(merit[positions], accuracy_alone(replace(part, rare=label), 1500))
-    best = sorted(ordinary, key=lambda at: -round(merit[at], 9))[:MAX_COLUMNS]
+    best = sorted(ordinary, key=lambda at: -round(float(merit[at]), 9))[:MAX_COLUMNS]
     items = set(affordable(table, MAX_COLUMNS)) - set(ordinary)
     return sorted({*best, *items, *(table.schema.positions[name] for name in needed)})
 
@@ -268,7 +268,7 @@ class Pool:
         table, n_classes = self.table, len(self.classes)
         if len(table) <= MAX_ORDERED and table.groups is None:
             self.rows, self.merged = merge_rows(table, labels, seed)
-            self.cases = np.bincount(self.merged, table.unit_weights)
+            self.cases: Array = np.bincount(self.merged, table.unit_weights)
             self.members, self.factor = np.arange(len(table)), table.row_weights
         else:
             weights, quotas = table.row_weights, np.full(n_classes, POOL_ROWS / n_classes)
