@@ -126,7 +126,7 @@ class Unsaved:
 
 # %% ../../nbs/internals/export/format.ipynb #42956bed
 def _column(column: Column, n_categories: int, alone: float) -> SavedColumn:
-    known = asdict(column) | {"categories": list(column.categories)}
+    known: dict[str, Any] = asdict(column) | {"categories": list(column.categories)}
     return SavedColumn(**known, n_categories=n_categories, accuracy_alone=alone if isfinite(alone) else None)
 
 
