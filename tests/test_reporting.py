@@ -257,7 +257,7 @@ def test_risk_bands_that_miss_their_interval_are_marked(model, tmp_path):
     assert ((marks == "too high") == (risks.predicted > risks.observed_high)).all()
     brier = brier_score_loss(y == LABEL, model.predict_proba(X)[:, list(model.classes_).index(LABEL)])
     figures = table_of(page, "Likelihood ratios").set_index("figure")
-    assert figures.estimate["Brier score"] == f"{brier:.3f}" and "decision curve" in page
+    assert figures.estimate["Brier score"] == f"{brier:.3g}" and "decision curve" in page
 
 
 def test_a_published_rule_is_validated_on_the_rows_that_it_was_counted_on(tmp_path):

@@ -174,7 +174,7 @@ def odds_ratios(found: Discovery, *, ax: Axes | None = None) -> Axes:
     colours = np.array(class_colours(len(patterns.classes), patterns.rare))[patterns.labels]
     low, ratio, high = figures = frame[["odds_ratio_low", "odds_ratio", "odds_ratio_high"]].to_numpy().T
     edge = 2 * figures[np.isfinite(figures)].max(initial=2)
-    ax.hlines(heights, low, np.minimum(high, edge), colours)
+    ax.hlines(heights, low, np.minimum(high, edge), colours.tolist())
     ax.scatter(ratio, heights, color=colours)
     ax.axvline(1, color=GREY, linewidth=0.8)
     ax.set(xscale="log", xlim=(0.8, edge), xlabel="odds ratio on the held-out half")
