@@ -8,6 +8,7 @@ import eprc
 from eprc import Pattern, PatternSet, Table
 from eprc.mine.items import find_items
 from eprc.patterns import scores
+from eprc.patterns.unseen import oriented
 from eprc.refine import tuning
 
 
@@ -163,7 +164,7 @@ def test_the_papers_settings_use_raw_rates_pure_cuts_and_no_boost_under_one():
         for part in pattern
     }
     expected = {
-        (pattern, label)
+        (oriented(eprc.PatternSet.from_patterns([pattern], table), table)[0], label)
         for pattern, label in labelled(mined) | children
         if np.mean([raw(part, label) for part in pattern]) >= (1.3 if label else 1.2)
     }
