@@ -100,7 +100,7 @@ def test_no_control_character_reaches_the_terminal():
 
 
 def test_with_weights_the_card_says_what_its_share_is_of():
-    weights = np.where(X.web, 5.0, 1.0)
+    weights = np.where(X.web, 5.5, 1.0)
     model = PatternScorecard(4).fit(X, y, weights)
     share = percent(np.average(model.predict(X) == "fraud", weights=weights))
     assert f"flags {share} of the rows' total sample weight" in model.card().note
@@ -196,7 +196,7 @@ def test_groups_and_time_need_no_splitter(tmp_path):
     labels = (random.random(300) < 0.1)[who]
     for model in (
         PatternScorecard(teacher=True).fit(rows, labels, groups="who"),
-        PatternScorecard(teacher=True).fit(rows, labels, groups=who, time="day"),
+        PatternScorecard(teacher=True).fit(rows.drop(columns="who"), labels, groups=who, time="day"),
         PatternScorecard(teacher=True, cv=GroupKFold(3)).fit(rows, labels, groups="who", time="day"),
     ):
         assert model.curve_.roc_auc.iloc[-1] < 0.7 and "who" not in model.needed_columns_
@@ -309,3 +309,19 @@ def test_a_written_line_that_breaks_a_setting_is_refused(line, setting):
         PatternScorecard(**BEDSIDE, require=line).fit(X, y)
     with pytest.raises(ValueError, match=setting):
         PatternScorecard(1, 1, **BEDSIDE).fit(X, y).edit(X, y, add=line)
+
+
+def test_refresh_spends_the_budget_and_leaves_no_line_at_zero():
+    model = PatternScorecard(alert_budget=0.02).fit(*machines(4000))
+    rows, labels = machines(4000, random_state=1)
+    fresh = model.refresh(rows.assign(heat=rows.heat.to_numpy()[::-1]), labels)
+    assert fresh.patterns_.weights.min() >= 1 and 0.015 <= fresh.operating_point_.alert_rate <= 0.02
+
+
+def test_switching_a_line_off_keeps_the_goal_unless_a_threshold_is_set(smooth):
+    rows, keep = machines(2000), np.arange(len(smooth.patterns_)) != 0
+    budgeted = smooth.at(alert_budget=0.05)
+    edited = budgeted.adjust(*rows, keep=keep)
+    assert edited.alert_budget == 0.05 and 0.02 < (edited.predict(rows[0]) == "failed").mean() <= 0.05
+    by_hand = budgeted.adjust(*rows, keep=keep, threshold=0)
+    assert by_hand.alert_budget is None and (by_hand.patterns_.start == budgeted.patterns_.start).all()

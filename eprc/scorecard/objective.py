@@ -21,7 +21,8 @@ from ..search.teacher import Copies
 
 # %% auto #0
 __all__ = ['FEW_CASES', 'TOP_TILT', 'LEAST_EMPHASIS', 'ALPHA', 'CONDITION', 'FURTHER_CONDITION', 'COLUMN', 'DOUBT', 'DOUBT_CASES',
-           'RIDGE', 'threshold_odds', 'default_tilt', 'aim', 'written_design', 'Objective', 'Draft']
+           'PLENTY', 'RIDGE', 'threshold_odds', 'default_tilt', 'aim', 'dispersion', 'written_design', 'Objective',
+           'Draft']
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #0fabcd66
 FEW_CASES = 30  # with this many rare cases, t is about halfway between its two ends
@@ -61,7 +62,14 @@ FURTHER_CONDITION = 1.5
 COLUMN = 6.0
 DOUBT = 2.0  # for each unit of log-likelihood that a column falls short
 DOUBT_CASES = 180  # rare cases with which half of that is paid
+PLENTY = 70  # rare cases; with fewer, every price falls and the teacher leads
 RIDGE = 0.15
+
+
+def dispersion(mass: Array, factors: Array) -> float:
+    """By how much weighing some rows scales the gains of luck, or 1 if it raises them."""
+    other, rare = (mass * factors).sum(axis=1)
+    return min(float((mass * factors**2).sum(axis=1) @ [rare / other, other / rare] / (other + rare)), 1.0)
 
 
 def written_design(written: PatternSet, sample: Sample, copies: Copies | None = None) -> Array:
@@ -103,17 +111,18 @@ class Objective:
             mass = np.hstack([mass, copies.mass * factors[:, copies.source]])
         self.mass = (mass * (sample.n_rare / sample.mass[1].sum())).astype(np.float32)
         self.design = written_design(written, sample, copies)
-        totals, known = self.mass.sum(axis=1, dtype=np.float64), self.conditions
-        self.empty_loss = totals @ np.log(totals.sum() / totals)
-        self.alpha = ALPHA * np.sqrt(self.empty_loss)
-        self.per_use = self.alpha * (CONDITION + FURTHER_CONDITION) + sample.luck * sample.inflation[
-            known.axis
-        ] * (not copies)
-        self.per_cut = self.alpha * known.voted_complexity(votes)
-        shortfall = (sample.luck + 2 - sample.best_gains()).clip(0)
-        self.per_column = self.alpha * COLUMN + DOUBT * shortfall * sample.n_rare / (
-            sample.n_rare + DOUBT_CASES
+        self.empty_loss = fit_worths(self.design[:1], self.mass, 0).loss
+        known, plenty = self.conditions, min(sample.n_rare / PLENTY, 1)
+        self.alpha = ALPHA * np.sqrt(self.empty_loss * plenty)
+        selection = (
+            0 if copies else sample.luck * sample.inflation[known.axis] * dispersion(sample.mass, factors)
         )
+        self.per_use = np.full(len(known), self.alpha * (CONDITION + FURTHER_CONDITION)) + selection
+        self.per_cut = self.alpha * known.voted_complexity(votes)
+        shortfall = (
+            (sample.luck + 2 - sample.best_gains()).clip(0) * sample.n_rare / (sample.n_rare + DOUBT_CASES)
+        )
+        self.per_column = self.alpha * COLUMN + DOUBT * plenty * shortfall
         self.named = np.isin(
             [axis.column.name for axis in known.axes], [c.column for c in written.conditions]
         )
