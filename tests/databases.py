@@ -76,6 +76,8 @@ class Translated(DuckDB):
     def __init__(self, dialect, connection):
         super().__init__(dialect, connection)
         self.has_infinity = dialect != "sqlserver"
+        if dialect in ("snowflake", "bigquery"):  # these have no single precision
+            self.spelt = (("FLOAT4", "DOUBLE"),)
 
     def query(self, query):
         query = query.replace("CROSS APPLY", "CROSS JOIN LATERAL").replace(" AS REAL)", " AS SINGLE)")

@@ -105,11 +105,14 @@ def test_a_sampled_fit_reads_the_columns_and_roles_as_pandas_does():
         day=pd.date_range("2024", periods=len(X), freq="min"),
     )
     roles, frame = {"groups": "owner", "time": "day", "value": "price"}, dd.from_pandas(table, npartitions=5)
-    expected = eprc.PatternScorecard(**SETTINGS).fit(table.drop(columns="state"), y, **roles)
+    settings = SETTINGS | {"require": ["heat > 70", "vibration > 5", 'size = "large"']}
+    expected = eprc.PatternScorecard(**settings).fit(table.drop(columns="state"), y, **roles)
     with mock.patch.object(draw_sample, "__defaults__", (*draw_sample.__defaults__[:-1], 4000)):
-        model = eprc.PatternScorecard(**SETTINGS).fit(frame.drop(columns="state"), frame["state"], **roles)
+        model = eprc.PatternScorecard(**settings).fit(frame.drop(columns="state"), frame["state"], **roles)
     assert model.columns_.left_out["serial"] == "row counter" and model.training_ == expected.training_
-    for ours, theirs in zip(model.patterns_.schema.columns, expected.patterns_.schema.columns, strict=True):
+    assert model.columns_.kind.equals(expected.columns_.kind)
+    for name in ("heat", "vibration", "size"):  # a model describes only the columns that its lines name
+        ours, theirs = model.patterns_.schema[name], expected.patterns_.schema[name]
         assert replace(ours, typical=None) == replace(theirs, typical=None)
     flagged, exact = model.predict(table) == "failed", model.calibrate(frame, frame["state"])
     assert model.operating_point_.alert_rate == pytest.approx(flagged.mean())
