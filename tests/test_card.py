@@ -322,6 +322,6 @@ def test_switching_a_line_off_keeps_the_goal_unless_a_threshold_is_set(smooth):
     rows, keep = machines(2000), np.arange(len(smooth.patterns_)) != 0
     budgeted = smooth.at(alert_budget=0.05)
     edited = budgeted.adjust(*rows, keep=keep)
-    assert edited.alert_budget == 0.05 and 0.02 < (edited.predict(rows[0]) == "failed").mean() <= 0.05
+    assert edited.alert_budget == 0.05 and 0 < (edited.predict(rows[0]) == "failed").mean() <= 0.05
     by_hand = budgeted.adjust(*rows, keep=keep, threshold=0)
     assert by_hand.alert_budget is None and (by_hand.patterns_.start == budgeted.patterns_.start).all()

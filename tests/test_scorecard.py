@@ -209,7 +209,7 @@ def test_a_weight_is_a_number_of_copies(teacher):
     repeated = PatternScorecard(teacher=teacher).fit(X.iloc[rows], y[rows])
     assert texts(weighted) == texts(repeated)
     assert np.allclose(weighted.predict_proba(X), repeated.predict_proba(X))
-    assert weighted.patterns_.class_counts.sum() == (weights > 0).sum()
+    assert weighted.patterns_.class_counts.sum() == weights.sum()
 
 
 def test_renaming_the_labels_changes_no_line(fitted):

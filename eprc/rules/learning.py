@@ -129,7 +129,8 @@ def _attempt(problem: Problem, aim: Goal, n_rules: int, strictness: float) -> tu
         aim = Goal(aim.alert_budget - room + room / float(np.clip(trial.ratios[0], 1, MAX_OVERSHOOT)))
     rules = cover(whole, aim, n_rules, strictness)
     refuted = problem.well_tested and trial.expected.any() and not trial.better_than_chance
-    if refuted and not aim.min_recall and problem.whole.matches(rules).any(axis=1).mean() <= 0.5:
+    needs_proof = not aim.min_recall and problem.table.value is None
+    if refuted and needs_proof and problem.whole.matches(rules).any(axis=1).mean() <= 0.5:
         rules = []
     retained = problem.retained(trial, rules)
     basis: Basis = "held-out rows" if trial.better_than_chance or not rules else "chance"

@@ -18,7 +18,7 @@ __all__ = ['Merit', 'LEAST_PRICE', 'Objective', 'price_step']
 
 # %% ../../nbs/internals/rules/objective.ipynb #64f3e269
 Merit = Callable[[Array], Array]
-LEAST_PRICE = 0.1  # of the average row's value
+LEAST_PRICE = 0.3  # of the average row's value
 
 
 @dataclass(frozen=True)

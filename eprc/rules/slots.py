@@ -21,12 +21,12 @@ from ..search.sample import Sample, hardness, thin
 from ..search.trees import boosted_odds
 
 # %% auto #0
-__all__ = ['LABEL_SHARE', 'N_TREES', 'RATE', 'CONDITION_COST', 'COMPLEXITY_COST', 'MAX_ROWS', 'WIDTH', 'PRICE_STEPS', 'smoothed',
+__all__ = ['LABEL_SHARE', 'N_TREES', 'CONDITION_COST', 'COMPLEXITY_COST', 'MAX_ROWS', 'WIDTH', 'PRICE_STEPS', 'smoothed',
            'Flaggable', 'Coverer', 'RuleList']
 
 # %% ../../nbs/internals/rules/slots.ipynb #05bf8447
 LABEL_SHARE = 0.5
-N_TREES, RATE = 40, 6.0
+N_TREES = 40
 
 
 def smoothed(amounts: Array, risk: Array, values: Array) -> Array:
@@ -59,7 +59,7 @@ class Flaggable:
         return np.asarray(among @ self.channels)[:3]
 
 # %% ../../nbs/internals/rules/slots.ipynb #591672ac
-CONDITION_COST = 0.015
+CONDITION_COST = 0.013
 COMPLEXITY_COST = 0.3  # of a condition's cost, for each unit of its complexity
 MAX_ROWS = 12_000  # the early passes see this many, and the last ones see all
 
@@ -87,7 +87,7 @@ class Coverer:
         if self.open:
             random = np.random.default_rng(seed)
             sides = sample.weights * sample.rare, sample.weights * ~sample.rare
-            odds = boosted_odds(np.hstack([sample.coded.codes, coded.codes]), *sides, N_TREES, random, RATE)
+            odds = boosted_odds(np.hstack([sample.coded.codes, coded.codes]), *sides, N_TREES, random)
             risk = expit(odds[len(sample.rows) :])
             self.worth, amounts = risk * values, smoothed(amounts, risk, values)
             self.order, self.rows = np.argsort(-self.worth, kind="stable"), Flaggable.of(coded, amounts)

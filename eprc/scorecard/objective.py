@@ -53,7 +53,7 @@ def aim(sample: Sample, goal: Goal) -> Array:
         return np.outer([default_tilt(sample.mass, sample.n_rare), 1], np.ones(len(sample.rows)))
     odds, base_odds = threshold_odds(sample, goal), sample.mass[1].sum() / sample.mass[0].sum()
     nearness = sample.odds / odds if goal.min_recall is None else odds / sample.odds.clip(1e-300)
-    return np.outer([np.clip(odds, min(base_odds, 1) / 4, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
+    return np.outer([np.clip(odds, min(base_odds, 1) / 2, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #3fbe3da5
 ALPHA = 0.003  # chosen with the constants below on the bench tables; the study varies it
@@ -194,4 +194,8 @@ class Draft:
         sums = self.objective.coded.sums(self._channels, self.objective.coded.cover(line))
         shared = np.einsum("ij,ij->i", sums[:, 2:], sums[:, 2:])
         gradient, hessian = sums[:, 0].clip(0), (1.001 * sums[:, 1] - shared).clip(0) + RIDGE
-        return np.asarray((hessian + gradient) * np.log1p(gradient / hessian) - gradient)
+        gains = (hessian + gradient) * np.log1p(gradient / hessian) - gradient
+        for own in self.lines:  # a line that is there already would only halve its ridge
+            if len(more := set(own) - set(line)) == len(own) - len(line) == 1:
+                gains[more.pop()] = 0
+        return np.asarray(gains)

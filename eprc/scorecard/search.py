@@ -48,8 +48,9 @@ def best_line(card: Draft, room: Room, longest: int) -> Line:
         own = np.bincount(known.axis[list(line)], minlength=len(used)) > 0
         fits = (used | own)[known.axis] | ((used | own).sum() < room.columns)
         scores = np.where(fits, gains(line) - prices - prices[list(line)].sum(), -np.inf)
-        if not line:
-            return np.where(open_steps(known, card.lines, room.steps), scores, -np.inf), scores[None]
+        if not line:  # where no step pays, a combination may yet do so, by replacing its own parts
+            steps = open_steps(known, card.lines, room.steps) & ((scores > 0) | (longest == 1))
+            return np.where(steps, scores, -np.inf), scores[None]
         # A condition must add its price, or double the gain. Otherwise it only hides a further step.
         part = gains(line[:-1])[line[-1]]
         idle = gains(line) < part + np.minimum(prices, part)

@@ -70,16 +70,16 @@ def spikes(levels: Array, reached: Array) -> Array:
 def number_axis(
     column: Column, values: Array, balanced: Array, counts: Array, direction: int, given: Array | None
 ) -> Axis:
-    """A numeric column's axis, from some rows' weights with the classes `balanced`, and their cases (2 × rows)."""
+    """A numeric column's axis, from some rows' weights with the classes `balanced`, and their cases in each class."""
     if given is not None:
         axis = Axis(column, given, np.ones(len(given)), fixed=True)
         return replace(axis, scale=bin_means(values, balanced, given), direction=direction)
     (cuts, spans), known, singles = round_cuts(values, balanced), np.isfinite(values), np.zeros(0)
     levels, level = np.unique(values[known].astype(np.float64).clip(-1e300, 1e300), return_inverse=True)
     reached = np.array([np.append(0, np.bincount(level, own[known]).cumsum()) for own in counts])
-    if len(levels) > 2 and reached[:, -1].all():
+    if len(levels) > 2 and 0 < reached[-1, -1] < reached[:, -1].sum():
         if not direction and (np.diff(reached).sum(axis=0) > 2).any():
-            singles = spikes(levels, reached)
+            singles = spikes(levels, np.array([reached[:-1].sum(axis=0), reached[-1]]))
         sides = np.append(np.nextafter(singles, -np.inf), singles)
         sharp = jumps(levels, reached, np.union1d(cuts, sides))
         cuts, first = np.unique(np.r_[sharp, cuts, sides], return_index=True)

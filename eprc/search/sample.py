@@ -293,7 +293,7 @@ class Pool:
         """The axes of the numeric columns, by their positions in the table."""
         labels, axes = self.labels[pilot], {}
         balanced = balance(labels, weights * (1 + self.value[pilot]))
-        counts = np.array([labels < len(self.classes) - 1, labels == len(self.classes) - 1]) * weights
+        counts = (labels == np.unique(labels)[:, None]) * weights
         counts *= ((counts > 0) @ self.cases[pilot] / counts.sum(axis=1))[:, None]
         for position in self.positions:
             if (column := self.table.schema.columns[position]).kind == "numeric":

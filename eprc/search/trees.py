@@ -13,7 +13,7 @@ from ..core import Array
 from ..core.kernels import kernel
 
 # %% auto #0
-__all__ = ['BOOSTING_TILT', 'Shape', 'forest_odds', 'boosted_odds']
+__all__ = ['TOTAL_RATE', 'BOOSTING_TILT', 'Shape', 'forest_odds', 'boosted_odds']
 
 # %% ../../nbs/internals/search/trees.ipynb #cf3deb0c
 class Shape(NamedTuple):
@@ -135,15 +135,16 @@ def forest_odds(
     return np.asarray(np.log((1.04 + lead) / (1.04 - lead)))
 
 
+TOTAL_RATE = 9.0  # of all the trees, so that fewer trees take longer steps
 BOOSTING_TILT = 0.3  # 0 keeps the base rate, and 1 would have the classes weigh the same
 
 
 def boosted_odds(
-    codes: Array, inside: Array, outside: Array, n_trees: int, random: np.random.Generator, reach: float = 9.0
+    codes: Array, inside: Array, outside: Array, n_trees: int, random: np.random.Generator
 ) -> Array:
-    """Gradient boosting with trees of depth four, each on 60% of the rows. Their learning rates sum to `reach`."""
+    """Gradient boosting with trees of depth four, each on 60% of the rows."""
     tilt = (inside.sum() / outside.sum()) ** BOOSTING_TILT
-    weights, rate = inside + tilt * outside, min(0.5, reach / n_trees)
+    weights, rate = inside + tilt * outside, min(0.5, TOTAL_RATE / n_trees)
     start, rows = np.log(inside.sum() / outside.sum() / tilt), np.arange(codes.shape[1], dtype=np.uint32)
     shape = Shape(4, min(max(round(0.4 * len(codes)), 2), 16), 0.5, 3.0, False)
     steps, dice, work, derivatives = (
