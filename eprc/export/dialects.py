@@ -249,9 +249,14 @@ def select(results: dict[str, str], source: str, stages: list[Stage], dialect: D
             f"{name} {_MYSQL_TYPES[kind]} PATH '$[{at}]'"
             for at, (name, (_, kind)) in enumerate(stage.items())
         )
+        named = _named(stage)
+        if dialect.name == "postgres" and number > 1:
+            # It keys a cache on every mention of an outer value, and fails past 1,664. So each is mentioned once.
+            earlier = ", ".join(f"stage_{at}.*" for at in range(1, number))
+            named += f"\nFROM (SELECT {earlier} OFFSET 0) AS earlier"
         source += "\n" + dialect.lateral.format(
             alias=f"stage_{number}",
-            named=_named(stage),
+            named=named,
             names=", ".join(stage),
             values=_listed([expression for expression, _ in stage.values()]),
             paths=", ".join(paths),
