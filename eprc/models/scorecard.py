@@ -34,14 +34,28 @@ from ..scorecard.risk import risk_table
 from ..scorecard.settings import MAX_PATTERNS, Settings
 from ..scorecard.sizes import Cards
 from ..scorecard.ties import break_tie
-from ..search.sample import Folds
+from ..search.sample import Folds, Pool
 from ..table import Schema, Table, notice_entities
 from ..table.training import Training
 
 # %% auto #0
-__all__ = ['PatternScorecard']
+__all__ = ['MOST_ROWS', 'PatternScorecard']
 
 # %% ../../nbs/internals/models/scorecard.ipynb #c373376c
+MOST_ROWS = 0.75
+
+
+def _searched(pool: Pool, folds: Folds, task: Task, seed: int, checked: Table) -> FittedCard:
+    """The card of a task. A rule-out that flags most rows is searched for again, aimed at a higher recall."""
+    goal, cards = task.goal, []
+    for aim in [goal] if goal.min_recall is None else [goal, Goal(min_recall=(2 + goal.min_recall) / 3)]:
+        found = break_tie(learn(pool, folds, task._replace(goal=aim), seed), task, (pool.table, checked))
+        cards.append(FittedCard.of(*found, pool.table, goal))
+        if cards[-1].operating_point["alert_rate"] < MOST_ROWS:
+            break
+    return min(cards, key=lambda card: card.operating_point["alert_rate"])
+
+
 def _labelled(
     cards: Cards, named: dict[str, str], X: Any, y: Any, sample_weight: Any = None, **given: Any
 ) -> Table:
@@ -450,11 +464,17 @@ class PatternScorecard(SearchModel):
         if table.schema.used:
             pool = self._pool(table, required)
             in_memory = validation is not None and not is_partitioned(validation[0])
-            checked = required.labelled(*validation) if in_memory else pool.table
-            found = break_tie(learn(pool, list(folds), task, self._seed()), task, (pool.table, checked))
+            card = _searched(
+                pool,
+                list(folds),
+                task,
+                self._seed(),
+                required.labelled(*validation) if in_memory else pool.table,
+            )
         else:
-            found = Learnt(refit(table, required, task.settings, {}), [], np.zeros(0), False)
-        card = FittedCard.of(found.cards, found.held_out, found.found_again, found.taught, table, goal)
+            card = FittedCard.of(
+                refit(table, required, task.settings, {}), [], np.zeros(0), False, table, goal
+            )
         if sample is not None:
             card = card.recounted(sample.tally(card.cards))
         if validation is not None:

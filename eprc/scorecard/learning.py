@@ -20,7 +20,7 @@ from ..patterns import PatternSet
 from ..patterns.tallies import tally_signatures
 from .objective import RIDGE, Draft, Objective, written_design
 from .points import fit_worths
-from .search import bands, combinations
+from .search import bands, combinations, revise
 from .settings import Room, Settings
 from .sizes import Cards, path, scored_class, uncounted
 from ..search.conditions import Votes, count_votes
@@ -28,8 +28,8 @@ from ..search.sample import Folds, Pool, Sample, rows_for
 from ..search.teacher import distil
 
 # %% auto #0
-__all__ = ['FOLD_EFFORT', 'SHORT', 'MANY_RARE', 'TEACHER_EVIDENCE', 'LINE_EVIDENCE', 'SHARP', 'FEW_RARE', 'Way', 'Task', 'Found',
-           'finish', 'Fold', 'held_out_loss', 'choose', 'worth_trying', 'Learnt', 'learn']
+__all__ = ['FOLD_EFFORT', 'SHORT', 'MANY_RARE', 'TEACHER_EVIDENCE', 'LINE_EVIDENCE', 'SHARP', 'FEW_RARE', 'Way', 'Task',
+           'combined', 'Found', 'finish', 'Fold', 'held_out_loss', 'choose', 'worth_trying', 'Learnt', 'learn']
 
 # %% ../../nbs/internals/scorecard/learning.ipynb #a3320026
 FOLD_EFFORT = 0.5
@@ -63,6 +63,12 @@ class Task(NamedTuple):
         """The objective on a sample, with the teacher's copies or without."""
         copies = distil(sample, effort, np.random.default_rng(seed)) if taught else None
         return Objective(sample, self.written, self.goal, copies, votes)
+
+
+def combined(draft: Draft, room: Room) -> Draft:
+    """Some bands with their combinations, and revised if the card must be short."""
+    draft = combinations(draft, room)
+    return revise(draft, room) if min(room.lines, room.conditions) <= SHORT else draft
 
 
 class Found(NamedTuple):
@@ -126,7 +132,7 @@ class Fold:
         """Find the fold's bands, and then its combinations."""
         objective = self.task.objective(self.train, taught, FOLD_EFFORT, self.seed)
         self.drafts[Way(taught, False)] = draft = bands(objective, room)
-        self.drafts[Way(taught, True)] = combinations(draft, room)
+        self.drafts[Way(taught, True)] = combined(draft, room)
 
     def scores(self, way: Way) -> Array:
         """The held-out sample's log-odds."""
@@ -210,8 +216,7 @@ def learn(pool: Pool, folds: Folds, task: Task, seed: int) -> Learnt:
     way = choose(parts) if parts else Way(tried[0], True)
     votes = count_votes([fold.train.conditions for fold in parts], [fold.drafts[way].lines for fold in parts])
     room = task.room if way.combined else replace(task.room, longest=1)
-    draft = bands(task.objective(sample, way.taught, 1.0, seed, votes), room)
-    found = finish(task, combinations(draft, room))
+    found = finish(task, combined(bands(task.objective(sample, way.taught, 1.0, seed, votes), room), room))
     scored = [
         fold.held_out(
             choose([other for other in parts if other is not fold]) if len(parts) > 2 else way, found.scales

@@ -53,7 +53,10 @@ def aim(sample: Sample, goal: Goal) -> Array:
         return np.outer([default_tilt(sample.mass, sample.n_rare), 1], np.ones(len(sample.rows)))
     odds, base_odds = threshold_odds(sample, goal), sample.mass[1].sum() / sample.mass[0].sum()
     nearness = sample.odds / odds if goal.min_recall is None else odds / sample.odds.clip(1e-300)
-    return np.outer([np.clip(odds, min(base_odds, 1) / 2, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
+    least = min(base_odds, 1) * np.clip(
+        10 * (1 - (goal.min_recall or 0)), 0.1, 0.5
+    )  # rough odds mislead below this
+    return np.outer([np.clip(odds, least, 2), 1], nearness.clip(LEAST_EMPHASIS, 1))
 
 # %% ../../nbs/internals/scorecard/objective.ipynb #3fbe3da5
 ALPHA = 0.003  # chosen with the constants below on the bench tables; the study varies it

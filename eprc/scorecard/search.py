@@ -18,7 +18,7 @@ from ..search.conditions import Line
 
 # %% auto #0
 __all__ = ['JOINT_Z', 'TURN_Z', 'WIDTH', 'SEEDS', 'BAND_SHARE', 'is_borne_out', 'best_line', 'tidy', 'grow', 'bands',
-           'combinations']
+           'combinations', 'revise']
 
 # %% ../../nbs/book/16_search.ipynb #c1eaa059
 JOINT_Z = 1.5  # standard errors of the real rows, for each condition of a combination
@@ -104,3 +104,11 @@ def bands(objective: Objective, room: Room) -> Draft:
 def combinations(card: Draft, room: Room) -> Draft:
     """The second stage: any line that does better than the bands."""
     return grow(card, room, room.longest)
+
+
+def revise(card: Draft, room: Room) -> Draft:
+    """Take out each line in turn, and put back the best line that there then is."""
+    for line in list(card.lines):
+        if line in card.lines and (other := best_line(rest := card.without(line), room, room.longest)):
+            card = min(card, tidy(rest.plus(other), room), key=lambda choice: choice.cost)
+    return card
