@@ -67,10 +67,10 @@ UNTIDY = {
     "UTF-16 without its mark": TIDY.encode("utf-16-be"),
     "UTF-32": TIDY.encode("utf-32"),
     "sep line": "sep=^\n" + TIDY.replace(",", "^"),
-    "gzip": gzip.compress(TIDY.encode()),
+    "gzip": gzip.compress(TIDY.encode(), mtime=0),
     "xz": lzma.compress(TIDY.encode()),
     "zip": zipped({"data/": "", "data/t.csv": TIDY, "__MACOSX/data/._t.csv": "\0"}),
-    "gzipped Parquet": gzip.compress(TABLE.to_parquet()),
+    "gzipped Parquet": gzip.compress(TABLE.to_parquet(), mtime=0),
     "CRLF": TIDY.replace("\n", "\r\n"),
     "CR": TIDY.replace("\n", "\r"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in TIDY.splitlines()),
@@ -158,7 +158,7 @@ def test_the_error_names_the_cause_and_the_option_that_mends_it(read, content, c
         (b"PAR1 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
         (zipped({"a.csv": TIDY, "b.csv": TIDY}), "must hold one file"),
-        (gzip.compress(TIDY.encode())[:-20], "cut short"),
+        (gzip.compress(TIDY.encode(), mtime=0)[:-20], "cut short"),
         ("@relation r\n@attribute a {x}\n@data\n5%s\n", "line 4"),
         ("a," * 30_000 + "\n" + "1," * 30_000, "limit"),
     ],
@@ -311,7 +311,7 @@ def test_arff(read):
 
 
 def test_compressed_files_and_named_encodings(read):
-    assert_frame_equal(read(gzip.compress(TIDY.encode()), "t.csv.gz"), TABLE)
+    assert_frame_equal(read(gzip.compress(TIDY.encode(), mtime=0), "t.csv.gz"), TABLE)
     assert read("town,n\nŁódź,1\n".encode("cp1250"), encoding="cp1250").town[0] == "Łódź"
     with pytest.raises(ReadError, match="no encoding 'cp9'"):
         read(TIDY, encoding="cp9")
