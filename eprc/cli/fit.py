@@ -120,7 +120,7 @@ def _sql(model: Any, options: Namespace) -> str:
 def _patterns_table(found: Review) -> pd.DataFrame:
     """Every pattern with its training counts and its evidence, each column named for its rows."""
     patterns, scored = found.model.patterns_, found.scored
-    known = {"sample_weight": scored.weights, "groups": scored.units, "value": scored.value}
+    known = {"sample_weight": scored.weights, "groups": scored.rows.groups, "value": scored.rows.value}
     evidence = patterns.evaluate(scored.rows, patterns.classes[scored.rows.labels], measures=(), **known)
     names = ["id", "pattern", "label", "length", "weight"]
     parts = [evidence[names], patterns.to_frame().drop(columns=names[1:]).add_prefix("training_")]

@@ -107,7 +107,7 @@ def _legend(patterns: PatternSet, table: pd.DataFrame, outcome: str) -> str:
     """What the figures of a table mean, and how to read a condition where the table does not say."""
     meanings = []
     if "rate" in table:
-        weighted = "" if np.array_equal(patterns.class_counts, patterns.class_mass) else ", by weight"
+        weighted = ", by weight" if patterns.by_weight else ""
         meanings.append(f"Rows are training rows, and rate is the share of {outcome} among them{weighted}.")
     if "found again" in table:
         meanings.append("Found again is the share of resamples that find the line.")
@@ -201,16 +201,14 @@ def reading_order(patterns: PatternSet) -> list[int]:
 # %% ../../nbs/internals/explain/card.ipynb #e7427047
 def card_lines(patterns: PatternSet, found_again: Array | None = None) -> pd.DataFrame:
     """The start and then each line, with its points, its training rows, and the rare rate with and without it."""
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
     columns: dict[str, object]
     if len(patterns.classes) == 2:
-        starts = [start[patterns.rare] - start[1 - patterns.rare]]
-        worth = np.where(patterns.is_rare, 1, -1) * patterns.weights
-        columns = {"points": np.append(starts, worth).astype(int)}
+        starts = [patterns.start_lead]
+        columns = {"points": np.append(starts, patterns.signed_weights).astype(int)}
     else:
-        starts = list(start)
-        labels = patterns.classes[np.append(np.arange(len(start)), patterns.labels)]
-        columns = {"points": np.append(start, patterns.weights).astype(int), "label": labels}
+        starts = list(patterns.start_scores)
+        labels = patterns.classes[np.append(np.arange(len(starts)), patterns.labels)]
+        columns = {"points": np.append(starts, patterns.weights).astype(int), "label": labels}
     columns["pattern"] = ["start"] * len(starts) + pattern_texts(patterns)
     counts = np.vstack([*[patterns.class_counts] * len(starts), patterns.counts])
     columns |= {f"rows_{patterns.classes[at]}": counts[:, at] for at in patterns.precedence[::-1]}
@@ -290,5 +288,5 @@ def card_of_rules(model: Any) -> Card:
     if rules["existing"].any():
         table.insert(0, "kind", np.where(rules["existing"], "existing", "new"))
     instruction = f"Flag for {outcome} if any rule holds. Each adds rows that none above it flags."
-    note = _promise(model, True, not np.array_equal(patterns.class_counts, patterns.class_mass))
+    note = _promise(model, True, patterns.by_weight)
     return Card(rules, instruction, table, note, _legend(patterns, table, outcome), tuple(model.cautions()))

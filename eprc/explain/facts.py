@@ -64,7 +64,7 @@ class Fact(NamedTuple):
 
 def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
     """What raises a row's risk. Without `protective`, missed patterns are no reason."""
-    worth = np.where(patterns.is_rare, patterns.weights, -patterns.weights).tolist()
+    worth = patterns.signed_weights.tolist()
     shares = (patterns.mass.sum(axis=1) / patterns.class_mass.sum()).tolist()
     banded = len(patterns.classes) == 2 and patterns.voters == "all" and _is_card(patterns)
     short = banded or len(patterns) <= SHORT
@@ -86,7 +86,7 @@ def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
             continue
         if points > 0:
             add(pattern, Fact(share <= NEARLY_ALL, points, assumed))
-        elif points < 0 and protective and (short or share > 0.5 or _lead(patterns) > 0):
+        elif points < 0 and protective and (short or share > 0.5 or patterns.start_lead > 0):
             for way in (way for part in pattern for way in ways_to_fail(part, patterns.schema[part.column])):
                 add(Pattern([way]), Fact(share >= 1 - NEARLY_ALL, -points, -assumed), summed=short)
     return facts
@@ -94,12 +94,6 @@ def _facts(patterns: PatternSet, protective: bool) -> dict[Pattern, Fact]:
 
 def _is_card(patterns: PatternSet) -> bool:
     return patterns.start is not None and to_points(patterns).scale == 1
-
-
-def _lead(patterns: PatternSet) -> float:
-    """The rare class's lead on a row that matches nothing."""
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
-    return float(start[patterns.rare] - np.delete(start, patterns.rare).max())
 
 # %% ../../nbs/internals/explain/facts.ipynb #e8c72a4d
 class Reason(NamedTuple):
@@ -159,7 +153,7 @@ def possible_reasons(patterns: PatternSet, wording: Mapping[str, str] | None = N
     in_order = patterns.voters == "first"
     summed = not callable(patterns.voters)  # otherwise a fact has no points of its own
     rules = in_order or (patterns.start is None and bool((patterns.is_rare & (patterns.weights > 0)).all()))
-    facts = _facts(patterns, protective=not rules or _lead(patterns) > 0)
+    facts = _facts(patterns, protective=not rules or patterns.start_lead > 0)
 
     reasons: list[Reason] = []
     said: dict[str, list[Reason]] = defaultdict(list)

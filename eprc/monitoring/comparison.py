@@ -71,8 +71,7 @@ def _lines(old: PatternSet, new: PatternSet, X: Any) -> pd.DataFrame:
     columns: dict[str, Any] = {"label": [label for _, label in [*was, *(now[at] for at in added)]]}
     for name, (patterns, at) in sides.items():
         columns[name] = np.array([*pattern_texts(patterns), ""], object)[at]
-        signed = np.where(patterns.is_rare, 1, -1) * patterns.weights
-        columns[f"{name}_weight"] = np.append(signed, np.nan)[at]
+        columns[f"{name}_weight"] = np.append(patterns.signed_weights, np.nan)[at]
     return pd.DataFrame(columns)
 
 
@@ -143,8 +142,7 @@ def _threshold(model: Any, banded: bool) -> str:
         return f"at {to_bands(patterns).flag_at:g} or more"
     if hasattr(model, "rules_"):
         return "if any rule holds"
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
-    return f"above {np.delete(start, patterns.rare).max() - start[patterns.rare]:.4g}"
+    return f"above {0 - patterns.start_lead:.4g}"
 
 # %% ../../nbs/internals/monitoring/comparison.ipynb #830c9690
 @dataclass(frozen=True, eq=False, repr=False)

@@ -281,7 +281,7 @@ def _frame(patterns: PatternSet, measures: Measures) -> pd.DataFrame:
         "weight": patterns.weights,
     }
     columns |= {f"rows_{label}": patterns.counts[:, i] for i, label in enumerate(patterns.classes)}
-    if not np.array_equal(patterns.class_counts, patterns.class_mass):
+    if patterns.by_weight:
         columns |= {f"weighted_{label}": patterns.mass[:, i] for i, label in enumerate(patterns.classes)}
     qualities = {name: patterns.quality(measure) for name, measure in named_measures(measures).items()}
     return pd.DataFrame(columns | {"support": patterns.support} | qualities)

@@ -88,6 +88,26 @@ class PatternArrays:
         return self.labels == self.rare
 
     @property
+    def signed_weights(self) -> Array:
+        """The weights, negative for the patterns that speak against the rare class."""
+        return np.where(self.is_rare, self.weights, -self.weights)
+
+    @property
+    def start_scores(self) -> Array:
+        """Each class's `start`, even when all are 0."""
+        return np.zeros(len(self.classes)) if self.start is None else self.start
+
+    @property
+    def start_lead(self) -> float:
+        """The rare class's lead on a row that matches nothing."""
+        return float(self.start_scores[self.rare] - np.delete(self.start_scores, self.rare).max())
+
+    @property
+    def by_weight(self) -> bool:
+        """Whether the training rows' weights differ from their counts."""
+        return not np.array_equal(self.class_counts, self.class_mass)
+
+    @property
     def precedence(self) -> Array:
         """The classes in the order in which they win ties: the largest first, the rare one last."""
         return np.lexsort((-self.class_mass, np.arange(len(self.classes)) == self.rare))
@@ -100,8 +120,7 @@ class PatternArrays:
         for all of a column's. See `eprc.patterns.unseen`.
         """
         summed = (self.lengths == 1) & (self.is_rare | (len(self.classes) == 2))
-        risk = np.where(self.is_rare, self.weights, -self.weights)
-        return np.where(summed, 0, np.sign(risk)).astype(np.int8)
+        return np.where(summed, 0, np.sign(self.signed_weights)).astype(np.int8)
 
     @cached_property
     def _tests(self) -> ConditionTests:

@@ -31,8 +31,7 @@ class Points:
 
 def to_points(patterns: PatternSet) -> Points:
     """The whole numbers that are really added up."""
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start
-    values = np.concatenate([patterns.weights, start])
+    values = np.concatenate([patterns.weights, patterns.start_scores])
     total = np.abs(values).sum()
     whole = total < 1e15 and (values == values.round()).all() and not callable(patterns.voters)
     scale = 1.0 if whole else 10.0 ** min(np.floor(15 - np.log10(total or 1)), 300)

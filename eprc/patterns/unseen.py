@@ -100,7 +100,7 @@ def with_fills(schema: Schema, patterns: PatternSet, unknown: Unknown) -> Schema
     summed = (patterns.lengths == 1) & (patterns.assumed == 0) & (unknown == "worst")
     for line in np.flatnonzero(summed).tolist():
         lines[patterns[line].conditions[0].column].append(line)
-    risk = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
+    risk = patterns.signed_weights
 
     def filled(column: Column) -> Column:
         if not column.fills or unknown != "worst":

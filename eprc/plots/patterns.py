@@ -62,7 +62,7 @@ def _bars(model: Any, patterns: PatternSet, top: int | None) -> tuple[pd.DataFra
         chosen = np.sort(np.argsort(-bars["points"].abs().to_numpy(), kind="stable")[:top])
         meaning = f"points for {name}\nFlag at {to_bands(patterns).flag_at} or more"
     else:
-        signed = np.where(patterns.is_rare, patterns.weights, -patterns.weights)
+        signed = patterns.signed_weights
         columns = {"band": pattern_texts(patterns), "points": signed, "label": patterns.labels}
         bars = pd.DataFrame(columns).assign(counts=list(patterns.counts))
         order = np.argsort(-np.abs(signed), kind="stable")
@@ -72,8 +72,7 @@ def _bars(model: Any, patterns: PatternSet, top: int | None) -> tuple[pd.DataFra
         if isinstance(model, PatternRules):
             chosen, meaning = np.arange(len(chosen)), "estimated precision\nAny one rule flags a row"
         elif patterns.start is not None and len(patterns.classes) == 2:
-            start = patterns.start[patterns.rare] - patterns.start[1 - patterns.rare]
-            meaning += f"\nStart at {start:+.4g}; flagged above 0"
+            meaning += f"\nStart at {patterns.start_lead:+.4g}; flagged above 0"
     rest = f"\n({len(chosen)} of {len(bars):,} patterns)" if len(chosen) < len(bars) else ""
     return bars.iloc[chosen], meaning + rest
 

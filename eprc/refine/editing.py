@@ -139,6 +139,6 @@ def moved(patterns: PatternSet, threshold: float) -> PatternSet:
     """The same patterns, flagging the rows that scored above the threshold."""
     if not threshold:
         return patterns
-    start = np.zeros(len(patterns.classes)) if patterns.start is None else patterns.start.astype(np.float64)
+    start = patterns.start_scores.astype(np.float64)
     start[patterns.rare] -= threshold
     return replace(patterns, start=start)

@@ -214,7 +214,7 @@ def write_review(
     if scored.rare is not None and hasattr(model, "risk_table"):
         labels = model.classes_[scored.rows.labels]
         risk = model.calibration_(scored.score)
-        risks = model.risk_table(scored.rows, labels, scored.weights, groups=scored.units)
+        risks = model.risk_table(scored.rows, labels, scored.weights, groups=scored.rows.groups)
     target = target or model.target_
     cautions, remarks = _sorted_cautions(review)
     card = replace(model.card(), cautions=())._repr_html_() if hasattr(model, "card") else ""

@@ -70,8 +70,8 @@ def _figures(scored: Scored) -> pd.DataFrame:
     if rare is not None:
         options: dict[str, Any] = {
             "sample_weight": scored.weights,
-            "groups": scored.units,
-            "value": scored.value,
+            "groups": scored.rows.groups,
+            "value": scored.rows.value,
         }
         ends = bootstrap_intervals(rare, flagged, scored.score, pos_label=True, **options)
         meanings = {
@@ -260,7 +260,7 @@ def _cautions(model: Any, scored: Scored, kind: str) -> list[str]:
         found.append("No rows were held out. These are training figures, and new rows will do worse.")
     if unseen := rows.count_unseen(model.needed_columns_):
         found.append(unseen_message(rows.schema, unseen, len(rows)))
-    if scored.units is None and model.training_.groups:
+    if scored.rows.groups is None and model.training_.groups:
         found.append(
             "The fit had entities, but these rows do not name theirs, so the intervals may be too narrow."
         )
@@ -306,7 +306,7 @@ def review(
             "For a report of the alerts alone, leave the labels out."
         )
     given = None if sample_weight is None else weights[kept]
-    scored = Scored(table, scores.rare_score(patterns, table), rare, given, table.groups, table.value)
+    scored = Scored(table, scores.rare_score(patterns, table), rare, given)
     labels = None if y is None else patterns.classes[table.labels]
     evidence = shown.evaluate(table, labels, sample_weight=given, groups=table.groups, value=table.value)
     kind, figures = _kind_of_rows(model, shown, evidence, scored), _figures(scored)

@@ -121,7 +121,7 @@ def worth_section(review: Review) -> Section | None:
 def figures_section(review: Review) -> Section:
     """The model's figures with their intervals."""
     notes = ["Other rows of the same kind would give other figures. The intervals show how different."]
-    if review.scored.units is not None:
+    if review.scored.rows.groups is not None:
         notes.append(f"They allow for the rows of one {review.columns.get('groups', 'entity')} being alike.")
     title = "How much it flags" if review.rows == "unlabelled" else "How well it works"
     return _section(review, title, _figure_table(review.figures), *notes)
@@ -132,7 +132,7 @@ def clinical_section(review: Review, risk: Array | None) -> Section | None:
     scored = review.scored
     if scored.rare is None:
         return None
-    options = {"pos_label": True, "sample_weight": scored.weights, "groups": scored.units}
+    options = {"pos_label": True, "sample_weight": scored.weights, "groups": scored.rows.groups}
     figures = clinical_metrics(scored.rare, scored.flagged, risk, **options)
     figures.index = list(_CLINICAL)[: len(figures)]
     figures["meaning"] = [

@@ -30,8 +30,6 @@ class Scored:
     score: Array
     rare: Array | None
     weights: Array | None
-    units: Array | None
-    value: Array | None
 
     @property
     def flagged(self) -> Array:
@@ -61,7 +59,7 @@ class Scored:
     def at_stake(self) -> Array | None:
         """What each row is worth by its weight, or with labels each rare row."""
         counted = self.row_weights if self.rare is None else self.row_weights * self.rare
-        return None if self.value is None else counted * self.value
+        return None if self.rows.value is None else counted * self.rows.value
 
     def rate(
         self, hit: Array, among: Array | bool = True, bins: Array | None = None, n_bins: int = 1
@@ -69,7 +67,7 @@ class Scored:
         """The share of hits among some rows, with its interval, for each bin."""
         bins = np.zeros(len(hit), np.int64) if bins is None else bins
         return share_by_bin(
-            hit, bins, n_bins, self.row_weights * among, self.units, repeats=self.rows.repeats
+            hit, bins, n_bins, self.row_weights * among, self.rows.groups, repeats=self.rows.repeats
         )
 
 # %% ../../nbs/internals/reporting/worth.ipynb #f6e5f7ea
@@ -90,7 +88,7 @@ def _category_risks(values: Array, rare: Array, scored: Scored) -> Array:
     own = other = codes
     if codes.max() >= 2 * FEW_CATEGORIES:
         half = np.random.default_rng(0).integers(2, size=len(codes))
-        half = half if scored.units is None else half[scored.units % len(half)]
+        half = half if scored.rows.groups is None else half[scored.rows.groups % len(half)]
         own, other = codes + half, codes + 1 - half
     hits, rows = (np.bincount(own, counted, codes.max() + 2) for counted in (weights * rare, weights))
     return np.asarray(((hits + 1) / (rows + rows.sum() / hits.sum()))[other])
@@ -109,8 +107,8 @@ def _orders(scored: Scored, rare: Array) -> Iterator[tuple[str, Array]]:
             yield f"{column.name}, lowest first", np.nan_to_num(-values, nan=-np.inf)
             if np.isnan(values).any():
                 yield f"{column.name}, blanks first", np.isnan(values).astype(np.float64)
-    if scored.value is not None:
-        yield "value, highest first", scored.value
+    if scored.rows.value is not None:
+        yield "value, highest first", scored.rows.value
 
 
 def best_single_column(scored: Scored) -> Rival | None:

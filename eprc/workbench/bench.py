@@ -81,7 +81,7 @@ class Bench:
         self.y = self.rows.classes[self.rows.labels]
         self.value = read_amounts(self.rows, model.roles_.get("value"))
         self.table = self.patterns.evaluate(self.rows, self.y, measures=())
-        self.table["weight"] *= np.where(self.patterns.is_rare, 1, -1)
+        self.table["weight"] = self.patterns.signed_weights
         self.index = X.index.to_flat_index() if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(self.rows))
         self.has_threshold = not isinstance(model, PatternRules)
         self.is_card = isinstance(model, PatternScorecard)
